@@ -1,0 +1,3 @@
+from hoikit.cli import main
+
+main()

@@ -1,0 +1,85 @@
+"""The scene: one image's boxes and interactions, for labels and predictions alike."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+import msgspec
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+    from hoikit.media import ImageSource
+
+Box = tuple[float, float, float, float]
+
+
+class Instance(msgspec.Struct, omit_defaults=True, gc=False):
+    """A person or an object. `box` is continuous x1, y1, x2, y2 in the upright image's pixels."""
+
+    box: Box
+    label: str
+    score: float | None = None
+    track: int | None = None
+
+
+class Interaction(msgspec.Struct, omit_defaults=True, gc=False):
+    """`person` and `object` index the scene's instances; an action may have no object."""
+
+    person: int
+    verb: str
+    object: int | None
+    score: float | None = None
+
+
+class Triplet(NamedTuple):
+    """An interaction with its instances looked up."""
+
+    person: Instance
+    verb: str
+    object: Instance | None
+    score: float | None
+
+    def __str__(self) -> str:
+        words = [self.person.label, self.verb]
+        if self.object is not None:
+            words.append(self.object.label)
+        if self.score is not None:
+            words.append(f"{self.score:.2f}")
+        return " ".join(words)
+
+
+class Scene(msgspec.Struct, omit_defaults=True, dict=True):
+    """What happens in one image.
+
+    `image` is a path that opens from the working folder, or "" for an image that came from memory.
+    Files store it relative to their own folder.
+    """
+
+    image: str
+    width: int
+    height: int
+    instances: list[Instance]
+    interactions: list[Interaction]
+    frame: int | None = None
+    time: float | None = None
+
+    def triplets(self) -> Iterator[Triplet]:
+        for link in self.interactions:
+            thing = None if link.object is None else self.instances[link.object]
+            yield Triplet(self.instances[link.person], link.verb, thing, link.score)
+
+    def attach(self, pixels: ImageSource) -> Scene:
+        """Remember pixels that have no file, for `draw`. They are never written with the scene."""
+        self.__dict__["pixels"] = pixels
+        return self
+
+    def draw(self, image: ImageSource | None = None) -> Image:
+        """The interactions drawn on a copy of this scene's image, or of the one given."""
+        from hoikit.drawing import draw
+
+        return draw(self, self.__dict__.get("pixels", self.image) if image is None else image)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.triplets())) or "no interactions"
