@@ -24,7 +24,8 @@ _GZIP_MAGIC = b"\x1f\x8b"
 
 
 def read(path: PathLike) -> Iterator[Scene]:
-    decoder, folder = msgspec.json.Decoder(Scene), base_folder(path)
+    # Not strict, because other programs write 640 as 640.0 or "640".
+    decoder, folder = msgspec.json.Decoder(Scene, strict=False), base_folder(path)
     for number, line in _lines(path):
         try:
             scene = decoder.decode(line)
@@ -91,7 +92,7 @@ def _explain(line: bytes, error: Exception) -> str:
     if not isinstance(record, dict):
         return "is not a JSON object; a scene file has one a line"
     try:
-        if fault := find_fault(msgspec.convert(record, Scene)):
+        if fault := find_fault(msgspec.convert(record, Scene, strict=False)):
             return fault
     except msgspec.ValidationError as mismatch:
         error = mismatch
