@@ -8,12 +8,17 @@ from hoikit.files import PathLike
 from hoikit.scene import Scene
 from hoikit.vocabulary import Vocabulary
 
-__all__ = ["labelled_vocabulary", "read_scenes", "write_scenes"]
+__all__ = ["is_label_file", "labelled_vocabulary", "read_scenes", "write_scenes"]
 
 
 def read_scenes(path: PathLike) -> Iterator[Scene]:
     """Stream a file's scenes, checked, with names normalised and images that open from here."""
     return jsonl.read(path)
+
+
+def is_label_file(path: PathLike) -> bool:
+    """Whether a file's name says that it holds scenes, not pixels."""
+    return Path(path).name.lower().endswith((".jsonl", ".jsonl.gz"))
 
 
 def write_scenes(scenes: Iterable[Scene], path: PathLike | None) -> None:

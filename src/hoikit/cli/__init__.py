@@ -1,0 +1,55 @@
+"""The command line. Each command imports its work only when it runs, so `--help` is quick."""
+
+import logging
+import os
+import sys
+
+import typer
+
+from hoikit.cli import detect, evaluate, train
+from hoikit.errors import HoikitError, first_line
+
+app = typer.Typer(
+    help="Find who is doing what to what in photos.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+app.command()(detect.detect)
+app.command()(train.train)
+app.command()(evaluate.evaluate)
+
+
+class _Messages(logging.Handler):
+    """Looks standard error up for each message, so that a progress bar can stay below them."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(f"hoikit: {record.getMessage()}", file=sys.stderr)
+
+
+def spread(arguments: list[str]) -> list[str]:
+    """Read `--data a b` as `--data a --data b`, so that a shell pattern can follow the option."""
+    result: list[str] = []
+    option = None
+    for word in arguments:
+        if word.startswith("-"):
+            option = word if word in ("--data", "--boxes-only") else None
+        elif option and result[-1] != option:
+            result.append(option)
+        result.append(word)
+    return result
+
+
+def main() -> None:
+    log = logging.getLogger("hoikit")
+    log.handlers, log.propagate = [_Messages()], False
+    log.setLevel(logging.INFO)
+    # The hub client narrates every retry; our one line says why a download failed.
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    try:
+        app(spread(sys.argv[1:]), prog_name="hoikit")
+    except HoikitError as error:
+        sys.exit(f"hoikit: {error}")
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"hoikit: {place}{first_line(error)}")

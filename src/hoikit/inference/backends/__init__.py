@@ -1,0 +1,43 @@
+"""What runs the networks: OpenVINO on a CPU, PyTorch on CUDA."""
+
+import ctypes
+import re
+import sys
+
+from hoikit.errors import HoikitError
+from hoikit.models.graph import Backend
+
+DEVICES = "auto, cpu, cuda, cuda:N, torch-cpu"
+
+
+def open_backend(device: str = "auto") -> Backend:
+    """`torch-cpu` is the float32 reference that the tuned paths are measured against."""
+    device = resolve_device(device)
+    if device == "cpu":
+        from hoikit.inference.backends.openvino import OpenVinoBackend
+
+        return OpenVinoBackend()
+    from hoikit.inference.backends.pytorch import TorchBackend
+
+    return TorchBackend(device.removeprefix("torch-"))
+
+
+def resolve_device(device: str) -> str:
+    device = device.strip().lower()
+    if not re.fullmatch(r"auto|cpu|torch-cpu|cuda(:\d+)?", device):
+        raise HoikitError(f"unknown device {device!r}; choose from {DEVICES}")
+    if device == "auto":
+        return "cuda" if _gpus() else "cpu"
+    if device.startswith("cuda") and int(device.partition(":")[2] or 0) >= (count := _gpus()):
+        raise HoikitError(f"device {device} is not available: PyTorch sees {count} CUDA devices")
+    return device
+
+
+def _gpus() -> int:
+    try:  # with no driver there is no need to spend seconds importing PyTorch
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return 0
+    import torch
+
+    return torch.cuda.device_count() if torch.cuda.is_available() else 0

@@ -1,0 +1,111 @@
+"""From PyTorch modules to OpenVINO's files, once for each network."""
+
+import pickle
+import subprocess
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from hoikit import pretrained
+from hoikit.errors import HoikitError, first_line
+from hoikit.files import atomic, cache_folder, digest, file_digest
+from hoikit.models import vision
+from hoikit.models.graph import Graph
+from hoikit.progress import console
+
+
+def _import_openvino() -> Any:
+    """Import OpenVINO while its usage reporter, which would call home at once, cannot be imported.
+
+    The user's own opt-out file and environment stay as they are. We also convert through the front
+    end, not `convert_model`, which would report if the program had imported OpenVINO before us.
+    """
+    reporter = "openvino_telemetry"
+    blocked = reporter not in sys.modules
+    if blocked:
+        sys.modules[reporter] = None  # type: ignore[assignment]
+    try:
+        import openvino
+    finally:
+        if blocked:
+            del sys.modules[reporter]
+    return openvino
+
+
+ov = _import_openvino()
+
+
+def location(graph: Graph) -> Path:
+    """Where a converted graph is cached, under a key of all that went into it."""
+    module, _, name = graph.builder.partition(":")
+    spec = find_spec(module)
+    assert spec and spec.origin
+    folders = Path(spec.origin).parent, Path(vision.__file__).parent
+    code = [file_digest(path) for folder in folders for path in sorted(folder.glob("*.py"))]
+    key = digest(graph.builder, graph.identity, code, ov.get_version())
+    return cache_folder("graphs") / f"{name}-{key}" / "graph.xml"
+
+
+def convert_missing(graphs: Sequence[Graph]) -> None:
+    missing = [graph for graph in graphs if not location(graph).exists()]
+    if not missing:
+        return
+    if console.is_terminal:
+        console.print("Preparing the networks for this processor. This happens once.")
+    if "torch" in sys.modules:
+        for graph in missing:
+            _store(graph)
+        return
+    # A child gives back the gigabyte that PyTorch takes, which detection has no further use for.
+    child = subprocess.run(
+        [sys.executable, "-P", "-m", __name__], input=pickle.dumps(missing), stdout=subprocess.PIPE
+    )
+    if child.returncode:
+        reason = child.stdout.decode(errors="replace").strip().rpartition("\n")[2]
+        raise HoikitError(reason or f"converting the networks failed with status {child.returncode}")
+
+
+def _store(graph: Graph) -> None:
+    path = location(graph)
+    path.parent.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.parent.with_suffix(".lock")):
+        if not path.exists():  # another process may have finished while we waited
+            model = _convert(graph.build())
+            with atomic(path.parent) as scratch:
+                scratch.mkdir()
+                try:
+                    ov.save_model(model, scratch / path.name, compress_to_fp16=False)
+                except RuntimeError as error:
+                    raise HoikitError(f"{path}: cannot be written: {first_line(error)}") from error
+
+
+def _convert(network: Any) -> Any:
+    import torch
+    from openvino.frontend import FrontEndManager
+    from openvino.frontend.pytorch.ts_decoder import TorchScriptPythonDecoder
+
+    example = network.example()
+    tensors = tuple(tensor for tensor, _ in example)
+    with warnings.catch_warnings(action="ignore"), pretrained.quiet(), torch.no_grad():
+        decoder = TorchScriptPythonDecoder(torch.jit.trace(network, tensors, check_trace=False), example_input=tensors)
+    front_end = FrontEndManager().load_by_framework("pytorch")
+    source = front_end.load(decoder)
+    for place, (tensor, varying) in zip(source.get_inputs(), example, strict=True):
+        shape = [-1 if axis in varying else size for axis, size in enumerate(tensor.shape)]
+        source.set_partial_shape(place, ov.PartialShape(shape))
+        source.set_element_type(place, ov.Type(tensor.numpy().dtype))
+    return front_end.convert(source)
+
+
+if __name__ == "__main__":
+    try:
+        for wanted in pickle.load(sys.stdin.buffer):  # written by our own parent process
+            _store(wanted)
+    except (HoikitError, OSError) as failure:
+        sys.stdout.buffer.write(str(failure).encode(errors="replace"))
+        sys.exit(1)

@@ -1,0 +1,32 @@
+"""From a class to the sentences that an image-text encoder understands."""
+
+import re
+
+# Longer verbs double their last consonant only when its syllable is stressed.
+_STRESSED_LAST = {"admit", "begin", "control", "equip", "patrol", "propel", "transfer"}
+
+
+def gerund(verb: str) -> str:
+    """'sit on' -> 'sitting on'."""
+    word, space, rest = verb.partition(" ")
+    if re.search(r"[aeiouy].*ing$", word):  # already one, unlike 'swing'
+        return verb
+    if word.endswith("ie"):
+        word = word[:-2] + "y"
+    elif re.search(r"[aeiouy].*[^eoy]e$|ue$", word):
+        word = word[:-1]
+    elif word in _STRESSED_LAST or re.fullmatch(r"(un)?([^aeiou]|qu)*[aeiou][^aeiouwxy]", word):
+        word += word[-1]
+    return f"{word}ing{space}{rest}"
+
+
+def _noun(thing: str) -> str:
+    if thing.endswith("s") and not thing.endswith(("ss", "us")):
+        return thing
+    return f"an {thing}" if thing[0] in "aeiou" else f"a {thing}"
+
+
+def caption(verb: str | None, thing: str | None) -> str:
+    """Describe a verb, an object, or both. The three forms differ only in what is being asked."""
+    link = "with" if verb is None else gerund(verb)
+    return f"a photo of a person {link} {'something' if thing is None else _noun(thing)}."

@@ -1,0 +1,45 @@
+"""SigLIP's text tower. It is large, so each sentence's embedding is cached on disk."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from hoikit import pretrained
+from hoikit.files import atomic, cache_folder, digest
+from hoikit.progress import track
+
+BATCH = 32
+
+
+def embed_sentences(source: str, sentences: Sequence[str]) -> dict[str, np.ndarray]:
+    """Unit vectors, rounded to float16 as a model folder stores them."""
+    folder = cache_folder("sentences") / digest(pretrained.identity(source))
+    paths: dict[str, Path] = {text: folder / f"{digest(text)}.npy" for text in sentences}
+    if missing := [text for text, path in paths.items() if not path.exists()]:
+        vectors = track(_encode(source, missing), "Encoding phrases", len(missing))
+        for text, vector in zip(missing, vectors, strict=True):
+            with atomic(paths[text]) as scratch:
+                np.save(scratch, vector.astype(np.float16))
+    return {text: np.load(path) for text, path in paths.items()}
+
+
+def _encode(source: str, sentences: list[str]) -> Iterator[np.ndarray]:
+    import torch
+    from tokenizers import Tokenizer
+    from transformers import SiglipTextModel
+
+    tower = pretrained.load_pretrained(SiglipTextModel, source)
+    tokenizer = Tokenizer.from_file(
+        str(pretrained.fetch(source, "tokenizer.json") / "tokenizer.json")
+    )
+    # The tower reads its last position, so it needs the full padding that it was trained with.
+    length = tower.config.max_position_embeddings
+    tokenizer.enable_padding(length=length, pad_id=tokenizer.token_to_id("<pad>"))
+    tokenizer.enable_truncation(length)
+    for start in range(0, len(sentences), BATCH):
+        tokens = [text.ids for text in tokenizer.encode_batch(sentences[start : start + BATCH])]
+        with torch.inference_mode():
+            vectors = tower(input_ids=torch.tensor(tokens)).pooler_output
+            unit = torch.nn.functional.normalize(vectors, dim=1).numpy()
+        yield from unit

@@ -1,0 +1,1 @@
+"""The models. PyTorch is imported only by their networks and losses, and only when one is built."""

@@ -1,0 +1,80 @@
+"""The frozen half of duet: candidate boxes, their pairs, and an embedding of each region."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hoikit import boxes, pretrained
+from hoikit.media import Photo
+from hoikit.models.duet.config import FeatureSettings
+from hoikit.models.graph import Backend, Graph
+from hoikit.models.vision import pixels
+from hoikit.models.vision.detector import Detections, ObjectDetector
+
+
+class Features(NamedTuple):
+    """One image's candidates. The last two are absent for boxes that came without them."""
+
+    boxes: np.ndarray  # (N, 4) in pixels
+    labels: np.ndarray  # (N,) names
+    scores: np.ndarray  # (N,)
+    pairs: np.ndarray  # (P, 2) person and object
+    embeddings: np.ndarray | None = None  # (N, D) the detector's
+    regions: np.ndarray | None = None  # (1 + N + P, E) the image, each box, each pair's union
+    means: np.ndarray | None = None
+
+
+def pair_up(labels: np.ndarray) -> np.ndarray:
+    """Every person with every other box, other people included: (P, 2)."""
+    return np.argwhere((labels == "person")[:, None] & ~np.eye(len(labels), dtype=bool))
+
+
+def choose(found: Detections, labels: np.ndarray, settings: FeatureSettings) -> np.ndarray:
+    """Indices of the best people and objects, without duplicates. The caps bound a crowd's cost."""
+    scores, person = found.scores.max(1), labels == "person"
+    least = np.where(person, settings.person_score, settings.object_score)
+    overlaps = boxes.iou(found.boxes[:, None], found.boxes[None]) > settings.overlap
+    kept = boxes.suppress(overlaps & (labels[:, None] == labels), scores)
+    kept = kept[(scores >= least)[kept] & (boxes.area(found.boxes[kept]) > 0)]
+    people, objects = kept[person[kept]], kept[~person[kept]]
+    return np.concatenate([people[: settings.people], objects[: settings.objects]])
+
+
+class Extractor:
+    def __init__(self, settings: FeatureSettings, backend: Backend) -> None:
+        self.settings = settings
+        self.detector = ObjectDetector(settings.detector, backend)
+        encoder = pretrained.identity(settings.encoder)
+        self.identity = ("duet", settings, self.detector.identity, encoder, backend.precision)
+        # A SigLIP configuration leaves out what equals the architecture's defaults.
+        tower = pretrained.read_config(settings.encoder).get("vision_config", {})
+        self._side = tower.get("image_size", 224)
+        self._cells = self._side // tower.get("patch_size", 16)
+        self._encode = backend.load(
+            Graph("hoikit.models.vision.siglip:RegionEncoder", (settings.encoder,), encoder)
+        )
+
+    def __call__(self, photo: Photo) -> Features:
+        found = self.detector(photo.pixels, (photo.width, photo.height))
+        labels = np.array(self.detector.labels)[found.scores.argmax(1)]
+        kept = choose(found, labels, self.settings)
+        corners, pairs = found.boxes[kept], pair_up(labels[kept])
+        regions = means = None
+        if len(pairs):  # most of the cost of a photo that shows nobody is saved here
+            unions = boxes.union(corners[pairs[:, 0]], corners[pairs[:, 1]])
+            places = np.concatenate([[[0, 0, 1, 1]], corners, unions])
+            regions, means = self._encode(
+                pixels.resize(photo.pixels, (self._side, self._side)),
+                pixels.coverage(places, self._cells, self._cells),
+            )
+            regions = (regions / np.linalg.norm(regions, axis=1, keepdims=True)).astype(np.float16)
+            means = means[: 1 + len(kept)].astype(np.float16)
+        return Features(
+            corners * np.float32([photo.width, photo.height] * 2),
+            labels[kept],
+            found.scores[kept].max(1),
+            pairs,
+            found.embeddings[kept].astype(np.float16),
+            regions,
+            means,
+        )

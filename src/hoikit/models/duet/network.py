@@ -1,0 +1,188 @@
+"""duet's pair head: several small members, whose logits are averaged."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from hoikit.models.duet import geometry
+from hoikit.models.duet.config import Shape
+from hoikit.models.folder import load_weights
+
+NAME_WIDTH = 32
+FACTS = 4
+X = os.environ.get("X", "").split(",")
+
+
+class Evidence(NamedTuple):
+    """The frozen inputs, centred and scaled once for all the members."""
+
+    layout: Tensor  # (P, geometry.WIDTH + 2 FACTS)
+    names: Tensor  # (L, E)
+    boxes: Tensor  # (N, D)
+    regions: Tensor  # (R, E)
+    verbs: Tensor  # (C, E)
+    phrases: Tensor  # (C, E)
+    likeness: Tensor  # (Q, 8) each view against the phrase and against the verb
+    incidence: Tensor  # (2, N, P) whether a box is a pair's person, and its object
+
+
+class Rivalry(nn.Module):
+    """Pairs attend to the others with the same person, and with the same object.
+
+    An object usually has one holder: each pair bids for its two boxes, against the other pairs and
+    against nobody, and learns its share and what the winners look like.
+    """
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(width)
+        self.bid = nn.Linear(width, 2)
+        self.say = nn.Linear(width, width // 2)
+        self.hear = nn.Sequential(
+            nn.Linear(width + 2 * (width // 2 + 2), width), nn.GELU(), nn.Linear(width, width)
+        )
+
+    def forward(self, state: Tensor, pairs: Tensor, incidence: Tensor) -> Tensor:
+        """(P, W) -> (P, W)"""
+        own = self.norm(state)
+        bids, message = self.bid(own).clamp(max=10).exp(), self.say(own)
+        heard = [own]
+        for side in (0, 1):
+            bid = bids[:, side : side + 1]
+            sums = incidence[side] @ torch.cat([bid, bid * message], 1)
+            sums = sums.index_select(0, pairs[:, side])
+            total = 1 + sums[:, :1]
+            heard += [2 * bid / total, 2 / total, sums[:, 1:] / total]
+        return state + self.hear(torch.cat(heard, 1))
+
+
+class Member(nn.Module):
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        head, text = shape.head, shape.region_width
+        width, squeezed = head.width, head.appearance
+        self.layout = nn.Sequential(nn.Linear(geometry.WIDTH + 2 * FACTS, width), nn.GELU())
+        self.join = nn.Sequential(nn.Linear(width + NAME_WIDTH, width), nn.GELU())
+        self.mix = nn.Sequential(nn.Linear(width, width), nn.GELU())
+        self.rivalry = nn.ModuleList(Rivalry(width) for _ in range(head.rounds))
+        self.dropout = nn.Dropout(head.dropout)
+        self.text_name = nn.Linear(text, NAME_WIDTH)
+        self.text_verb = nn.Linear(text, 1 + width)
+        self.text_phrase = nn.Linear(text, 1 + width, bias=False)
+        self.look_box = nn.Linear(shape.box_width, 2 * squeezed, bias=False)
+        self.look_region = nn.Linear(text, 2 * squeezed, bias=False)
+        self.look = nn.Linear(6 * squeezed, width, bias=False)
+        self.trust = nn.Linear(8, 1)
+        nn.init.constant_(self.trust.weight, 0.1)
+        nn.init.constant_(self.trust.bias, -2)  # most answers are no
+        self.text_phrase.weight.data *= 0.1
+
+    def forward(
+        self, seen: Evidence, names: Tensor, pairs: Tensor, views: Tensor, questions: Tensor
+    ) -> Tensor:
+        """The logit of each question: (Q,). `names` (P,) indexes each pair's object label."""
+        # Where things are and what they are: this much is learnt from labels without pixels too.
+        name = self.text_name(seen.names).index_select(0, names)
+        state = self.join(torch.cat([self.layout(seen.layout), name], 1))
+        state = state + self.mix(state)
+
+        # How they look, through a narrow and noisy channel, because photos are few.
+        as_person, as_thing = self.look_box(seen.boxes).chunk(2, 1)
+        near, far = self.look_region(seen.regions).chunk(2, 1)
+        looks = [as_person.index_select(0, pairs[:, 0]), as_thing.index_select(0, pairs[:, 1])]
+        if "nobox" in X: looks = [l * 0 for l in looks]
+        if "noreg" in X: near, far = near * 0, far * 0
+        looks += [side.index_select(0, views[:, k]) for k, side in enumerate((far, near, far, near))]
+        look = self.look(self.dropout(torch.cat(looks, 1)))
+        if "late" not in X: state = state + look
+        for rivalry in self.rivalry:
+            state = rivalry(state, pairs, seen.incidence)
+        if "late" in X: state = state + look
+
+        # A class's weights are a function of its text, so a new class needs no new weights.
+        weights = self.text_verb(seen.verbs) + self.text_phrase(seen.phrases) * float("nophrase" not in X)
+        state = F.pad(self.dropout(state) / self.look.out_features**0.5, (1, 0), value=1.0)
+        learnt = state.index_select(0, questions[:, 0]) * weights.index_select(0, questions[:, 1])
+        return learnt.sum(1) + self.trust(seen.likeness * float("nosim" not in X))[:, 0]
+
+
+class PairHead(nn.Module):
+    text_centre: Tensor
+    region_centre: Tensor
+    box_centre: Tensor
+    box_scale: Tensor
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.shape = shape
+        self.register_buffer("text_centre", torch.zeros(3, shape.region_width))
+        self.register_buffer("region_centre", torch.zeros(shape.region_width))
+        self.register_buffer("box_centre", torch.zeros(shape.box_width))
+        self.register_buffer("box_scale", torch.ones(shape.box_width))
+        self.dropout = nn.Dropout(shape.head.feature_dropout)
+        self.members = nn.ModuleList(Member(shape) for _ in range(shape.head.members))
+
+    def forward(
+        self,
+        names: Tensor,  # (L, E) text embeddings of box labels
+        classes: Tensor,  # (C, 3, E) text embeddings of each class's phrase, verb and object
+        labels: Tensor,  # (N,) into names
+        facts: Tensor,  # (N, FACTS) score; has an embedding; has regions; is known to take part
+        embeddings: Tensor,  # (N, D) the detector's
+        regions: Tensor,  # (R, E) image embeddings; zero for a region that was not seen
+        pairs: Tensor,  # (P, 2) into the boxes
+        views: Tensor,  # (P, 4) into regions: image, person, object, union
+        layout: Tensor,  # (P, geometry.WIDTH)
+        questions: Tensor,  # (Q, 2) a pair and a class
+    ) -> tuple[Tensor]:
+        """Each member's logit for each question: (M, Q)."""
+        scale = self.shape.region_width**0.5
+
+        def unit(vectors: Tensor) -> Tensor:  # to entries of unit size
+            return vectors * scale / (vectors.square().sum(-1, keepdim=True) + 1e-12).sqrt()
+
+        regions = regions.float()
+        regions = unit(regions - self.region_centre * regions.square().sum(1, keepdim=True))
+        phrase, verb, thing = (classes - self.text_centre).unbind(1)
+        # A phrase counts for what it adds to its object, which the detector has already settled.
+        phrases, verbs = unit(phrase - thing), unit(verb)
+        places = views.index_select(0, questions[:, 0]), questions[:, 1:]
+        likeness = [(regions @ text.T / scale)[places] for text in (phrases, verbs)]
+        boxes = (embeddings.float() - self.box_centre) * self.box_scale * facts[:, 1:2]
+        indices = torch.arange(labels.shape[0], device=labels.device)
+        seen = Evidence(
+            torch.cat([layout, facts[pairs].flatten(1)], 1),
+            unit(names - self.text_centre[2]),
+            self.dropout(boxes),
+            self.dropout(regions),
+            verbs,
+            phrases,
+            torch.cat(likeness, 1),
+            (indices[:, None] == pairs.T[:, None]).float(),
+        )
+        things = labels[pairs[:, 1]]
+        return (torch.stack([m(seen, things, pairs, views, questions) for m in self.members]),)
+
+    def example(self) -> list[tuple[Tensor, tuple[int, ...]]]:
+        text = self.shape.region_width
+        tensors = [
+            torch.ones(2, text),
+            torch.ones(5, 3, text),
+            torch.zeros(6, dtype=torch.int64),
+            torch.ones(6, FACTS),
+            torch.ones(6, self.shape.box_width, dtype=torch.float16),
+            torch.ones(9, text, dtype=torch.float16),
+            torch.zeros(7, 2, dtype=torch.int64),
+            torch.zeros(7, 4, dtype=torch.int64),
+            torch.ones(7, geometry.WIDTH),
+            torch.zeros(11, 2, dtype=torch.int64),
+        ]
+        return [(tensor, (0,)) for tensor in tensors]
+
+
+def load(folder: Path, shape: Shape) -> PairHead:
+    return load_weights(PairHead(shape), folder)

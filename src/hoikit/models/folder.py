@@ -1,0 +1,105 @@
+"""A model folder: `config.json` and safetensors, whichever model it holds."""
+
+from collections.abc import Mapping
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError
+
+from hoikit.errors import HoikitError, first_line
+from hoikit.files import PathLike, atomic, file_digest
+from hoikit.models.graph import Graph
+from hoikit.settings import Settings, Share
+from hoikit.vocabulary import Class
+
+FORMAT = 1
+MODELS = ("duet",)
+SHIPPED = {"duet": Path(__file__).parent / "duet" / "shipped"}
+CONFIG, WEIGHTS = "config.json", "model.safetensors"
+
+
+class ModelConfig(Settings, kw_only=True, tag_field="model"):
+    format: int = FORMAT
+    threshold: Share = 0.5  # the default score below which nothing is shown
+    vocabulary: tuple[Class, ...]
+
+
+class _Header(msgspec.Struct):
+    format: int
+    model: str
+
+
+def find_model(name: PathLike) -> Path:
+    """The folder of a model. A shipped name wins over a folder, which can be given as `./name`."""
+    if isinstance(name, str) and name in SHIPPED:
+        return SHIPPED[name]
+    if not Path(name).is_dir():
+        if name in MODELS:
+            raise HoikitError(f"{name}: ships no weights; train it and pass the output folder")
+        raise HoikitError(f"{name}: no such model folder")
+    for part in (CONFIG, WEIGHTS):
+        if not (Path(name) / part).is_file():
+            raise HoikitError(f"{name}: is not a model folder: it has no {part}")
+    return Path(name)
+
+
+def model_class(model: str, module: str, name: str) -> Any:
+    """Every model's package has `config.Config` and `predictor.Predictor`."""
+    return getattr(import_module(f"hoikit.models.{model}.{module}"), name)
+
+
+def read_config(folder: Path) -> Any:
+    path = folder / CONFIG
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    try:
+        header = msgspec.json.decode(text, type=_Header)
+        if header.format > FORMAT:
+            raise HoikitError(f"{path}: has format {header.format}, which needs a newer hoikit")
+        if header.model not in MODELS:
+            raise HoikitError(f"{path}: unknown model {header.model!r}")
+        return msgspec.json.decode(text, type=model_class(header.model, "config", "Config"))
+    except msgspec.DecodeError as error:
+        raise HoikitError(f"{path}: is not a hoikit model configuration: {error}") from error
+
+
+def write_config(folder: Path, config: ModelConfig) -> None:
+    fields = msgspec.to_builtins(config)
+    lines = (b"  %s: %s" % tuple(map(msgspec.json.encode, field)) for field in fields.items())
+    with atomic(folder / CONFIG) as scratch:
+        scratch.write_bytes(b"{\n" + b",\n".join(lines) + b"\n}\n")
+
+
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    try:
+        return safetensors.numpy.load(path.read_bytes())
+    except SafetensorError as error:
+        raise HoikitError(f"{path}: is damaged: {first_line(error)}") from error
+
+
+def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
+    with atomic(path) as scratch:
+        scratch.write_bytes(
+            safetensors.numpy.save({name: np.require(a, None, "C") for name, a in arrays.items()})
+        )
+
+
+def load_weights(network: Any, folder: Path) -> Any:
+    """Fill every weight of a PyTorch module from the folder, or fail."""
+    import torch
+
+    arrays = read_arrays(folder / WEIGHTS)
+    try:
+        network.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
+    except RuntimeError as error:
+        reason = " ".join(str(error).split())[:200]
+        raise HoikitError(f"{folder / WEIGHTS}: does not fit {CONFIG}: {reason}") from error
+    return network
+
+
+def trained_graph(builder: str, folder: Path, settings: Any, *, exact: bool) -> Graph:
+    """The network that `builder(folder, settings)` loads, keyed by its weights."""
+    return Graph(builder, (folder, settings), (file_digest(folder / WEIGHTS), settings), exact)

@@ -1,0 +1,37 @@
+"""The seam between a model's NumPy code and whatever runs its networks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import Any, Protocol
+
+import numpy as np
+
+Runner = Callable[..., tuple[np.ndarray, ...]]
+
+
+@dataclass(frozen=True)
+class Graph:
+    """A network, described without importing PyTorch, so that a cached conversion can stand in.
+
+    The module that `builder(*arguments)` returns takes tensors and returns a tuple of tensors. Its
+    `example()` gives one (tensor, axes that may vary) for each input.
+    """
+
+    builder: str  # "package.module:callable"
+    arguments: tuple[Any, ...]
+    identity: Any  # JSON-like; changes whenever the weights or the architecture do
+    exact: bool = False  # too small to gain from 16-bit arithmetic
+
+    def build(self) -> Any:
+        return resolve_name(self.builder)(*self.arguments).eval()
+
+
+class Backend(Protocol):
+    precision: str  # names the arithmetic, for the keys of cached results
+
+    def load(self, graph: Graph) -> Runner:
+        """A function from the network's inputs to its outputs, all as arrays."""
+
+    def prepare(self) -> None:
+        """Finish loading now. Otherwise that may wait for the first call, or never be needed."""

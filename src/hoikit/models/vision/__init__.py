@@ -1,0 +1,1 @@
+"""The frozen detector and image encoder that the models share."""

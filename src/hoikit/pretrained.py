@@ -1,0 +1,101 @@
+"""Where pretrained weights come from: the model hub, or a folder of the user's."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from hoikit.errors import HoikitError, first_line
+from hoikit.files import digest, file_digest
+
+# A head is only right with the exact frozen weights that it was trained on.
+DETR = "facebook/detr-resnet-50@1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b"
+SIGLIP = "google/siglip2-base-patch16-224@75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2"
+
+WEIGHTS = ("config.json", "model.safetensors")
+
+
+def fetch(source: str, *names: str) -> Path:
+    """The folder that holds these files of `source`, a folder or a hub `owner/name[@revision]`.
+
+    The hub is asked only for files that are not in its cache.
+    """
+    if Path(source).is_dir():
+        for name in names:
+            if not (Path(source) / name).is_file():
+                raise HoikitError(f"{source}: has no {name}")
+        return Path(source)
+
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    repository, _, revision = source.partition("@")
+    for name in names:
+        try:
+            path = try_to_load_from_cache(repository, name, revision=revision or None)
+            if not isinstance(path, str):
+                path = hf_hub_download(repository, name, revision=revision or None)
+        except Exception as error:  # the hub client raises its HTTP library's errors too
+            raise HoikitError(
+                f"{repository}: is not a folder, and its {name} could not be downloaded: "
+                f"{first_line(error)}"
+            ) from error
+        revision = Path(path).parent.name  # the commit, so that all the files belong together
+    return Path(path).parent
+
+
+def pin(source: str) -> str:
+    """`source` as a model folder should record it: an absolute path, or a hub name and commit."""
+    if Path(source).is_dir():
+        return str(Path(source).resolve())
+    return f"{source.partition('@')[0]}@{fetch(source, 'config.json').name}"
+
+
+def identity(source: str) -> str:
+    """A cache key that changes whenever the weights do."""
+    if Path(source).is_dir():
+        return digest([file_digest(fetch(source, name) / name) for name in WEIGHTS])
+    return pin(source)
+
+
+def read_config(source: str) -> dict[str, Any]:
+    path = fetch(source, "config.json") / "config.json"
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=dict)
+    except msgspec.DecodeError as error:
+        raise HoikitError(f"{path}: is not a model configuration: {error}") from error
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Hide what transformers says about its internals, such as the tower that we do not load."""
+    from transformers.utils import logging
+
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    hook = logging.set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        logging.set_tqdm_hook(hook)
+
+
+def load_pretrained(architecture: Any, source: str, **options: Any) -> Any:
+    """A float32 transformers model in evaluation mode, with every weight from `source`."""
+    from safetensors import SafetensorError
+
+    folder = fetch(source, *WEIGHTS)
+    try:
+        with quiet():
+            model, report = architecture.from_pretrained(
+                folder, dtype="float32", use_safetensors=True, output_loading_info=True, **options
+            )
+    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+        raise HoikitError(
+            f"{folder}: cannot be loaded (delete it if a download was damaged): {first_line(error)}"
+        ) from error
+    if missing := sorted(name for name in report["missing_keys"] if "pooler." not in name):
+        raise HoikitError(f"{source}: is no {architecture.__name__}: it lacks {missing[0]}")
+    return model.eval()

@@ -1,0 +1,67 @@
+"""Frozen features on disk, keyed by the image's content and the extractor's settings."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import safetensors.numpy
+from PIL.Image import Transpose
+
+from hoikit.files import atomic, cache_folder, digest, file_digest
+from hoikit.media import Photo, read_photo
+from hoikit.progress import track
+
+REVISION = 1  # raise this when an extractor computes something else from the same settings
+
+Arrays = Mapping[str, np.ndarray | None]
+
+
+class View(msgspec.Struct, frozen=True):
+    """One way of showing a photo to an extractor."""
+
+    image: str
+    mirrored: bool = False
+    given: object = None  # anything else that the features depend on, such as boxes to describe
+
+    def read(self, short_side: int) -> Photo:
+        photo = read_photo(self.image, short_side)
+        if self.mirrored:
+            return photo._replace(pixels=photo.pixels.transpose(Transpose.FLIP_LEFT_RIGHT))
+        return photo
+
+
+def cached(views: Sequence[View], identity: object, extract: Callable[[View], Arrays]) -> list[Path]:
+    """The file that holds each view's features, extracting those that are missing."""
+    folder = cache_folder("features") / digest(REVISION, identity)
+    paths = [
+        folder / f"{digest(file_digest(view.image), view.mirrored, view.given)}.safetensors"
+        for view in views
+    ]
+    missing = [(view, path) for view, path in zip(views, paths, strict=True) if not path.exists()]
+    # The processes of one run start at different places, and skip what the others have done.
+    start = len(missing) * int(os.environ.get("RANK", 0)) // int(os.environ.get("WORLD_SIZE", 1))
+    for view, path in track(missing[start:] + missing[:start], "Extracting features"):
+        if not path.exists():
+            store(path, extract(view))
+    return paths
+
+
+def store(path: Path, arrays: Arrays) -> None:
+    tensors = {}
+    for name, array in arrays.items():
+        if array is not None and array.dtype.kind == "U":  # safetensors holds only numbers
+            tensors[f"{name}.json"] = np.frombuffer(msgspec.json.encode(array.tolist()), np.uint8)
+        elif array is not None:
+            tensors[name] = np.ascontiguousarray(array)
+    with atomic(path) as scratch:
+        scratch.write_bytes(safetensors.numpy.save(tensors))
+
+
+def restore(path: Path) -> dict[str, np.ndarray]:
+    arrays = safetensors.numpy.load(path.read_bytes())
+    for name in [name for name in arrays if name.endswith(".json")]:
+        text = msgspec.json.decode(arrays.pop(name).tobytes())
+        arrays[name.removesuffix(".json")] = np.array(text, str)
+    return arrays

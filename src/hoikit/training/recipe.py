@@ -1,0 +1,118 @@
+"""Recipes: a model's defaults, then YAML files, then `key=value` changes, checked as one record."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+import yaml
+
+from hoikit.errors import HoikitError
+from hoikit.files import PathLike
+from hoikit.models.folder import MODELS
+from hoikit.settings import Count, Settings, Share, Weight, Whole
+
+SHIPPED = Path(__file__).parent / "recipes"
+MAX_DEPTH = 8  # of `extends`, and of nested keys
+
+
+class Schedule(Settings):
+    epochs: Count = 10
+    batch_size: Count = 32  # for one step of all the processes together
+    accumulate: Count = 1  # parts that a process splits its share of a batch into
+    optimiser: Literal["adamw", "sgd"] = "adamw"
+    rate: Weight = 1e-3
+    momentum: Share = 0.9
+    weight_decay: Weight = 1e-4
+    warmup_steps: Whole = 0
+    warmup_from: Share = 0.0  # as a share of the rate
+    drop_at: Share | None = None  # the share of the run after which the rate is a tenth; or cosine
+    clip: Weight | None = None  # the greatest gradient norm
+    precision: Literal["auto", "32-true", "bf16-mixed", "16-mixed"] = "auto"
+    steps_per_epoch: Count | None = None  # cuts each epoch short
+    validate_every: Count = 1
+    workers: Whole = 0
+
+
+class Recipe(Settings, kw_only=True, tag_field="model"):
+    seed: Whole = 0
+    schedule: Schedule = Schedule()
+
+
+Changes = Mapping[str, Any] | Iterable[str]
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    if prefix.count(".") > MAX_DEPTH:
+        raise HoikitError(f"{prefix}: settings nest more than {MAX_DEPTH} deep")
+    for key, value in tree.items():
+        if isinstance(value, Mapping):
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def read_recipe(name: PathLike, depth: int = 0) -> dict[str, Any]:
+    """The dotted keys that a model's name, a shipped recipe's name or a YAML file sets."""
+    if name in MODELS:
+        return {"model": name}
+    path = Path(name) if Path(name).is_file() else SHIPPED / f"{name}.yaml"
+    if not path.is_file():
+        names = [*MODELS, *(p.relative_to(SHIPPED).as_posix()[:-5] for p in SHIPPED.rglob("*.yaml"))]
+        raise HoikitError(f"{name}: no such model, recipe or file{_hint(str(name), names)}")
+    if depth > MAX_DEPTH:
+        raise HoikitError(f"{path}: 'extends' goes in a circle, or more than {MAX_DEPTH} deep")
+    tree = _parse(path.read_bytes(), path)
+    if not isinstance(tree, dict):
+        raise HoikitError(f"{path}: a recipe is a mapping that starts like 'model: duet'")
+    keys = dict(flatten(tree))
+    if base := keys.pop("extends", None):
+        beside = path.parent / str(base)
+        keys = read_recipe(beside if beside.is_file() else str(base), depth + 1) | keys
+    if keys.get("model") not in MODELS:
+        raise HoikitError(f"{path}: 'model' must be one of {', '.join(MODELS)}")
+    return keys
+
+
+def read_changes(changes: Changes) -> dict[str, Any]:
+    if isinstance(changes, Mapping):
+        return dict(flatten(changes))
+    keys = {}
+    for change in changes:
+        key, equals, value = change.partition("=")
+        if not equals:
+            raise HoikitError(f"{change}: a setting is written key=value")
+        keys[key.strip()] = _parse(value, change)
+    return dict(flatten(keys))
+
+
+def apply(defaults: Recipe, keys: Mapping[str, Any]) -> Any:
+    tree = msgspec.to_builtins(defaults)
+    known = dict(flatten(tree))
+    for key, value in keys.items():
+        if key not in known:
+            raise HoikitError(f"{key}: is not a setting of {known['model']}{_hint(key, known)}")
+        *parents, last = key.split(".")
+        branch = tree
+        for parent in parents:
+            branch = branch[parent]
+        branch[last] = value
+    try:
+        return msgspec.convert(tree, type(defaults), strict=False)  # YAML reads 1e-4 as text
+    except msgspec.ValidationError as error:
+        raise HoikitError(f"recipe: {error}".replace("$.", "")) from error
+
+
+def _parse(text: str | bytes, source: object) -> Any:
+    try:
+        return yaml.safe_load(text)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise HoikitError(f"{source}: is not YAML: {' '.join(str(error).split())}") from error
+
+
+def _hint(wrong: str, names: Iterable[str]) -> str:
+    """Suggest the nearest name. A bare last part, like 'epochs', finds its full key too."""
+    meanings = {part: name for name in names for part in (name.rpartition(".")[2], name)}
+    nearest = get_close_matches(wrong, meanings, 1, 0)
+    return f"; did you mean {meanings[nearest[0]]}?"

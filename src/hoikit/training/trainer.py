@@ -1,0 +1,216 @@
+"""The one training loop, on Lightning."""
+
+import logging
+import math
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import lightning
+import numpy as np
+import torch
+from lightning.pytorch.callbacks import Checkpoint, RichProgressBar
+from lightning.pytorch.loggers import TensorBoardLogger
+from lightning.pytorch.plugins.environments import LightningEnvironment, TorchElasticEnvironment
+from lightning.pytorch.plugins.io import TorchCheckpointIO
+from torch.utils.data import DataLoader, Dataset
+
+from hoikit.errors import HoikitError, first_line
+from hoikit.evaluation import evaluate
+from hoikit.files import atomic
+from hoikit.progress import console
+from hoikit.training.job import Job
+from hoikit.training.recipe import Schedule
+from hoikit.training.sources import Source
+
+log = logging.getLogger(__name__)
+
+LAST, BEST = "checkpoints/last.ckpt", "checkpoints/best.ckpt"
+
+
+def rate_factor(schedule: Schedule, step: int, steps: int) -> float:
+    ramp = min(step / schedule.warmup_steps, 1) if schedule.warmup_steps else 1
+    warmup = schedule.warmup_from + (1 - schedule.warmup_from) * ramp
+    if schedule.drop_at is None:
+        return warmup * (1 + math.cos(math.pi * step / steps)) / 2
+    return warmup * (1 if step < schedule.drop_at * steps else 0.1)
+
+
+class Batches(Dataset):
+    """One process's batches for one epoch.
+
+    Every random choice follows from the seed and the position in the run, so a resumed run needs no
+    generator state, and several processes see the samples that one would.
+    """
+
+    def __init__(self, job: Job, epoch: int, rank: int = 0, processes: int = 1) -> None:
+        self.job, self.key = job, (job.recipe.seed, epoch)
+        schedule = job.recipe.schedule
+        self.steps = job.plan(np.random.default_rng(self.key))[: schedule.steps_per_epoch]
+        self.parts, self.rank, self.processes = schedule.accumulate, rank, processes
+
+    def __len__(self) -> int:
+        return len(self.steps) * self.parts
+
+    def __getitem__(self, index: int) -> Any:
+        step, part = divmod(index, self.parts)
+        samples = self.steps[step]
+        first, stride = part * self.processes + self.rank, self.parts * self.processes
+        places = np.arange(first, len(samples), stride)
+        randoms = [np.random.default_rng((*self.key, step, place)) for place in places]
+        return self.job.collate(samples[places], randoms)
+
+
+class Loop(lightning.LightningModule):
+    def __init__(self, job: Job) -> None:
+        super().__init__()
+        self.job, self.network, self.schedule = job, job.network, job.recipe.schedule
+
+    def train_dataloader(self) -> DataLoader:
+        batches = Batches(self.job, self.current_epoch, self.global_rank, self.trainer.world_size)
+        return DataLoader(batches, batch_size=None, num_workers=self.schedule.workers)
+
+    def training_step(self, batch: Any, index: int) -> torch.Tensor:
+        place = [self.job.recipe.seed, self.current_epoch, index, self.global_rank]
+        seed = int(np.random.SeedSequence(place).generate_state(1)[0])
+        (torch.cuda if self.on_gpu else torch.default_generator).manual_seed(seed)  # for dropout
+        terms = self.job.losses(batch)
+        loss = torch.stack(list(terms.values())).sum()
+        if not loss.isfinite():
+            raise HoikitError(
+                f"the loss became {loss.item()} in epoch {self.current_epoch + 1}, step {index + 1}"
+                f"; {LAST} keeps the last finished epoch, if any. Try a lower schedule.rate"
+            )
+        self.log("loss", loss, prog_bar=True, batch_size=1)
+        self.log_dict({f"terms/{name}": term for name, term in terms.items()}, batch_size=1)
+        return loss
+
+    def configure_optimizers(self) -> Any:
+        schedule, groups = self.schedule, self.job.parameter_groups()
+        shared = {"lr": schedule.rate, "weight_decay": schedule.weight_decay}
+        optimiser: torch.optim.Optimizer
+        if schedule.optimiser == "sgd":
+            optimiser = torch.optim.SGD(groups, momentum=schedule.momentum, fused=True, **shared)
+        else:  # Lightning will not clip the gradients of a fused optimiser in mixed precision
+            fused = not schedule.clip or self.trainer.precision == "32-true"
+            betas = schedule.momentum, 0.999
+            optimiser = torch.optim.AdamW(groups, betas=betas, fused=fused, **shared)
+        steps = len(Batches(self.job, 0).steps) * schedule.epochs
+        rates = torch.optim.lr_scheduler.LambdaLR(
+            optimiser, lambda step: rate_factor(schedule, step, steps)
+        )
+        return [optimiser], [{"scheduler": rates, "interval": "step"}]
+
+
+class Keeper(Checkpoint):
+    """After each epoch: validate, and save the last and the best state."""
+
+    def __init__(self, folder: Path, val: Source | None) -> None:
+        self.folder, self.val = folder, val
+        self.best: dict[str, float] = {}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"best": self.best}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.best = state["best"]
+
+    def on_train_epoch_end(self, trainer: lightning.Trainer, loop: Any) -> None:
+        if not all(weight.isfinite().all() for weight in loop.parameters()):
+            raise HoikitError(f"the weights became non-finite; {LAST} keeps the last good epoch")
+        epoch, schedule = trainer.current_epoch + 1, loop.schedule
+        if self.val and (epoch % schedule.validate_every == 0 or epoch == schedule.epochs):
+            score = self._validate(loop, self.val, epoch) if trainer.is_global_zero else 0.0
+            score = trainer.strategy.broadcast(score)
+            if score >= self.best.get("pair_map", 0):
+                self.best = {"epoch": epoch, "pair_map": score}
+                trainer.save_checkpoint(self.folder / BEST, weights_only=True)
+        trainer.save_checkpoint(self.folder / LAST, weights_only=False)
+
+    def _validate(self, loop: Any, val: Source, epoch: int) -> float:
+        loop.network.eval()
+        scenes = list(loop.job.predict_val())
+        loop.network.train()
+        score = evaluate(val.scenes, scenes, vocabulary=val.vocabulary, least=1)["mean"]
+        loop.logger.log_metrics({"val/pair_map": score}, loop.global_step)
+        log.info("epoch %d: pair mAP %.2f on %s", epoch, score, val.path)
+        return score
+
+
+class Store(TorchCheckpointIO):
+    """Writes atomically, and reads only tensors and plain values."""
+
+    def save_checkpoint(self, checkpoint: Any, path: Any, storage_options: Any = None) -> None:
+        with atomic(path) as scratch, scratch.open("wb") as file:
+            torch.save(checkpoint, file)
+
+    def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> dict[str, Any]:
+        try:
+            return torch.load(path, map_location="cpu", weights_only=True)
+        except Exception as error:  # a damaged archive fails in many ways
+            raise HoikitError(f"{path}: is not a checkpoint: {first_line(error)}") from error
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Hide Lightning's advice, which is about arguments that our users cannot reach."""
+    loggers = [logging.getLogger(f"lightning.{name}") for name in ("pytorch", "fabric")]
+    levels = [logger.level for logger in loggers]
+    for logger in loggers:
+        logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="lightning")
+            yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)
+
+
+def fit(job: Job, folder: Path, val: Source | None, device: str) -> dict[str, float]:
+    """Train, from the folder's last checkpoint if it has one, and leave the best weights in place.
+
+    Returns the best epoch and its score, or nothing when there is no validation set.
+    """
+    schedule: Schedule = job.recipe.schedule
+    cuda, launched = device.startswith("cuda"), TorchElasticEnvironment.detect()
+    local = int(os.environ["LOCAL_WORLD_SIZE"]) if launched else 1
+    processes = int(os.environ["WORLD_SIZE"]) if launched else 1
+    if schedule.batch_size % (processes * schedule.accumulate):
+        raise HoikitError(
+            f"schedule.batch_size ({schedule.batch_size}) must divide evenly among {processes} "
+            f"process(es) x {schedule.accumulate} accumulated part(s)"
+        )
+    precision = schedule.precision
+    if precision == "auto":
+        precision = "bf16-mixed" if cuda and torch.cuda.is_bf16_supported(False) else "32-true"
+    keeper, store = Keeper(folder, val), Store()
+    bar = [RichProgressBar(console_kwargs={"stderr": True})] if console.is_terminal else []
+    with _quiet():
+        trainer = lightning.Trainer(
+            accelerator="cuda" if cuda else "cpu",
+            devices=[int(device.partition(":")[2] or 0)] if cuda and not launched else local,
+            num_nodes=processes // local,
+            strategy="ddp" if processes > 1 else "auto",
+            plugins=[store, TorchElasticEnvironment() if launched else LightningEnvironment()],
+            precision=precision,
+            max_epochs=schedule.epochs,
+            accumulate_grad_batches=schedule.accumulate,
+            gradient_clip_val=schedule.clip,
+            reload_dataloaders_every_n_epochs=1,
+            use_distributed_sampler=False,
+            callbacks=[keeper, *bar],
+            enable_progress_bar=bool(bar),
+            enable_model_summary=False,
+            logger=TensorBoardLogger(folder, "logs", version="", default_hp_metric=False),
+            log_every_n_steps=10,
+        )
+        loop = Loop(job).train()
+        trainer.fit(loop, ckpt_path=folder / LAST if (folder / LAST).exists() else None)
+    if keeper.best and trainer.is_global_zero:
+        loop.load_state_dict(store.load_checkpoint(folder / BEST)["state_dict"])
+    job.network.to(device if cuda else "cpu").eval()
+    return keeper.best

@@ -1,0 +1,88 @@
+import json
+import os
+import pty
+import subprocess
+import sys
+
+import pytest
+
+import hoikit
+import tiny
+from hoikit import HoikitError
+from hoikit.inference.job import DetectionJob
+
+
+@pytest.fixture(scope="module")
+def model(trained):
+    hoikit.load(trained("duet"))  # converts the networks once, in this process
+    return ["--model", trained("duet"), "--threshold", "0"]
+
+
+@pytest.fixture
+def photos(tmp_path):
+    for name in ("a.JPG", "sub/a.png", "[red]é.webp"):
+        path = tmp_path / "photos" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        tiny.photo(len(name)).save(path)
+    return tmp_path / "photos"
+
+
+def test_a_pipe_gets_scenes_and_each_photo_its_own_drawing(cli, model, photos, tmp_path):
+    result = cli("detect", "photos", *model, "--draw", "drawn", cwd=tmp_path)
+    images = {json.loads(line)["image"] for line in result.stdout.splitlines()}
+    assert (result.returncode, result.stderr) == (0, "")
+    assert images == {"photos/a.JPG", "photos/sub/a.png", "photos/[red]é.webp"}
+    assert {p.name for p in (tmp_path / "drawn").iterdir()} == {"a.jpg", "a-2.jpg", "[red]é.jpg"}
+
+
+def test_a_terminal_gets_a_table(model, photos):
+    screen, terminal = pty.openpty()
+    command = [sys.executable, "-m", "hoikit", "detect", photos / "[red]é.webp", *model]
+    with subprocess.Popen(command, stdout=terminal), os.fdopen(screen, "rb") as shown:
+        os.close(terminal)
+        text = b"".join(shown.readline() for _ in range(4)).decode()
+    assert "[red]é.webp" in text and "person box" in text and "{" not in text
+
+
+def test_broken_files_are_named_and_the_rest_are_written(cli, model, photos, tmp_path):
+    (photos / "broken.jpg").write_bytes((photos / "a.JPG").read_bytes()[:300])
+    tiny.photo(0).save(os.fsdecode(os.fsencode(photos) + b"/latin\xe9.png"))
+    result = cli("detect", photos, *model, "--output", tmp_path / "out.jsonl")
+    assert result.returncode == 1
+    assert "broken.jpg" in result.stderr and "latin" in result.stderr
+    assert len(result.stderr.splitlines()) == 2
+    assert len(list(hoikit.read_scenes(tmp_path / "out.jsonl"))) == 3
+
+
+def test_python_finishes_a_folder_before_it_raises(trained, photos):
+    (photos / "0.jpg").write_text("not a photo")
+    scenes = []
+    with pytest.raises(HoikitError, match=r"0\.jpg"):
+        scenes.extend(hoikit.load(trained("duet")).stream(photos))
+    assert len(scenes) == 3
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--model", "nowhere"], "nowhere: no such model folder"),
+        (["--model", "."], "has no config.json"),
+        (["--device", "tpu"], "unknown device"),
+        (["--device", "cuda:99"], "not available"),
+        (["--threshold", "70"], "between 0 and 1"),
+        (["--vocabulary", "absent.csv"], "absent.csv"),
+        (["absent.jpg"], "absent.jpg: no such file"),
+    ],
+)
+def test_a_mistake_is_one_line(cli, photos, options, cause):
+    result = cli("detect", photos, *options)
+    assert result.returncode == 1 and result.stdout == ""
+    assert cause in result.stderr and len(result.stderr.splitlines()) == 1
+
+
+def test_inputs_are_never_overwritten(photos, labels):
+    for inputs, output in [([labels], labels), ([photos], photos / "a.JPG")]:
+        with pytest.raises(HoikitError, match="also an input"):
+            DetectionJob(inputs, output, None)
+    with pytest.raises(HoikitError, match="holds input photos"):
+        DetectionJob([photos], None, photos / "sub")

@@ -1,0 +1,83 @@
+"""Miniature, randomly initialised copies of the pretrained parts, and photos to go with them."""
+
+import numpy as np
+from PIL import Image
+
+from hoikit import Instance, Interaction, Scene, write_scenes
+
+LABELS = ["person", "horse", "cup"]
+WORDS = "a an photo of person human with something riding holding feeding horse cup ."
+
+
+def detr(folder, labels=LABELS):
+    import torch
+    from transformers import DetrConfig, DetrForObjectDetection, ResNetConfig
+
+    torch.manual_seed(0)
+    backbone = ResNetConfig(
+        embedding_size=8, hidden_sizes=[8, 8, 16, 16], depths=[1, 1, 1, 1], layer_type="basic",
+        out_indices=[1, 2, 3, 4],
+    )  # fmt: skip
+    config = DetrConfig(
+        backbone_config=backbone, d_model=32, encoder_layers=1, decoder_layers=2, num_queries=12,
+        encoder_attention_heads=2, decoder_attention_heads=2, encoder_ffn_dim=32,
+        decoder_ffn_dim=32, id2label=dict(enumerate(labels)), init_std=0.3,
+    )  # fmt: skip
+    model = DetrForObjectDetection(config).eval()
+    with torch.no_grad():  # make the queries differ, and spread them over the classes and the image
+        model.model.query_position_embeddings.weight.normal_(0, 3)
+        queries = model.model(torch.randn(4, 3, 64, 96)).last_hidden_state.flatten(0, 1)
+        head = model.class_labels_classifier
+        head.weight *= 3
+        head.bias.copy_(-head.weight @ queries.mean(0))
+        head.bias[-1] -= 20
+        last = model.bbox_predictor.layers[-1]
+        last.weight *= 0.2
+        last.bias -= model.bbox_predictor(queries).mean(0)
+    model.save_pretrained(folder)
+    return folder
+
+
+def siglip(folder):
+    import torch
+    from tokenizers import Tokenizer, models, pre_tokenizers
+    from transformers import SiglipConfig, SiglipModel
+
+    torch.manual_seed(0)
+    words = {word: index for index, word in enumerate(["<pad>", "<unk>", *WORDS.split()])}
+    sizes = {
+        "hidden_size": 24, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2
+    }  # fmt: skip
+    text = sizes | {"vocab_size": len(words), "max_position_embeddings": 12}
+    text |= {"bos_token_id": None, "eos_token_id": None, "pad_token_id": 0}
+    vision = sizes | {"image_size": 32, "patch_size": 8}
+    SiglipModel(SiglipConfig(text_config=text, vision_config=vision)).save_pretrained(folder)
+    tokenizer = Tokenizer(models.WordLevel(words, "<unk>"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    tokenizer.save(str(folder / "tokenizer.json"))
+    return folder
+
+
+def photo(seed, size=(96, 64)):
+    blocks = np.random.default_rng(seed).integers(0, 256, (4, 6, 3), np.uint8)
+    return Image.fromarray(blocks).resize(size, Image.Resampling.NEAREST)
+
+
+def dataset(folder, count=8, first=0):
+    """Photos of people who ride horses and hold cups. The last one is empty."""
+    (folder / "images").mkdir(parents=True)
+    scenes = []
+    for seed in range(first, first + count):
+        path = folder / "images" / f"{seed}.png"
+        photo(seed).save(path)
+        shift = seed % 5
+        instances = [
+            Instance((20 + shift, 12, 68 + shift, 46), "person"),
+            Instance((26, 18 + shift, 74, 50 + shift), "horse"),
+            Instance((22, 14, 70, 48 + shift), "cup"),
+        ]
+        links = [Interaction(0, "ride", 1), Interaction(0, "hold", 1 + seed % 2)]
+        scenes.append(Scene(str(path), 96, 64, instances, links))
+    scenes[-1].instances, scenes[-1].interactions = [], []
+    write_scenes(scenes, folder / "labels.jsonl")
+    return folder / "labels.jsonl"
