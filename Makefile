@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 .PHONY: demo test lint
 
-demo: .venv/.demo
+demo: .venv/.plots
 	@$(BIN)/python examples/demo.py
 
 test: .venv/.dev

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hoikit import HoikitError, Instance, Interaction, Scene, read_scenes, write_scenes
-from hoikit.data import jsonl
+from hoikit.data import streams
 from hoikit.vocabulary import normalise
 
 LINE = (
@@ -83,7 +83,7 @@ def test_numbers_may_have_a_point_or_quotes(tmp_path):
         ('"Person"', '"Person", "score": NaN', r"instances\[0\].score"),
         ("Person", "", r"instances\[0\].label: is empty"),
         ("Sit_At", "_", r"interactions\[0\].verb: is empty"),
-        ("64", "0", "width: 0"),
+        ("64", "-1", "width: -1"),
         ('"height": 48,', "", "height"),
     ],
 )
@@ -100,18 +100,18 @@ def test_a_fault_names_file_line_image_and_field(tmp_path, old, new, cause):
     [
         (LINE[:90].encode(), "one whole JSON object a line"),
         (json.dumps(json.loads(LINE), indent=1).encode(), "one whole JSON object a line"),
-        (f"[{LINE}]".encode(), "not a JSON object"),
+        (b"7", "not a JSON object"),
         (LINE.encode("utf-16"), "not UTF-8"),
         (LINE.replace("a.jpg", "é.jpg").encode("cp1252"), "not UTF-8"),
         (LINE.replace("a.jpg", r"\u0000").encode(), "null character"),
         (gzip.compress(LINE.encode(), mtime=0)[:-20], "cut off"),
         (b'{"x":' + b"[" * 100_000, "one whole JSON object a line"),
     ],
-    ids=["cut", "indented", "array", "utf-16", "cp1252", "null", "gzip", "nested"],
+    ids=["cut", "indented", "number", "utf-16", "cp1252", "null", "gzip", "nested"],
 )
 def test_a_file_that_holds_no_scenes_says_why(tmp_path, content, cause):
     (tmp_path / "s.jsonl").write_bytes(content)
-    with pytest.raises(HoikitError, match=f"s.jsonl: line 1: .*{cause}"):
+    with pytest.raises(HoikitError, match=f"s.jsonl: (line 1: |the gzip).*{cause}"):
         list(read_scenes(tmp_path / "s.jsonl"))
 
 
@@ -123,7 +123,7 @@ def test_a_missing_file_and_a_folder_are_named(tmp_path):
 
 
 def test_a_line_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(jsonl, "MAX_LINE_BYTES", 1 << 20)
+    monkeypatch.setattr(streams, "MAX_LINE_BYTES", 1 << 20)
     (tmp_path / "s.jsonl.gz").write_bytes(gzip.compress(b" " * (2 << 20)))
     with pytest.raises(HoikitError, match="line 1: is over the limit of 1 MiB"):
         list(read_scenes(tmp_path / "s.jsonl.gz"))

@@ -22,6 +22,7 @@ class Instance(msgspec.Struct, omit_defaults=True, gc=False):
     label: str
     score: float | None = None
     track: int | None = None
+    unlabelled: bool = False  # a person whose actions nobody recorded, as V-COCO has them
 
 
 class Interaction(msgspec.Struct, omit_defaults=True, gc=False):
@@ -54,7 +55,8 @@ class Scene(msgspec.Struct, omit_defaults=True, dict=True):
     """What happens in one image.
 
     `image` is a path that opens from the working folder, or "" for an image that came from memory.
-    Files store it relative to their own folder.
+    Files store it relative to their own folder. `width` and `height` are 0 where a label format
+    does not give them.
     """
 
     image: str

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-if TYPE_CHECKING:
-    from hoikit.scene import Scene
+from hoikit.cli.options import Device, printable, show_table
 
-Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N, or torch-cpu for float32.")]
+if TYPE_CHECKING:
+    from hoikit.scene import Instance, Scene
 
 
 def detect(
@@ -39,28 +39,14 @@ def detect(
 
 
 def _show(scenes: Iterable["Scene"]) -> None:
-    from rich.box import SIMPLE_HEAD
-    from rich.console import Console
-    from rich.table import Column, Table
-
-    console = Console(markup=False, highlight=False, emoji=False)
-
-    def printable(text: str) -> str:  # a file name must not steer the terminal
-        return "".join(letter if letter.isprintable() else "?" for letter in text)
+    def place(instance: "Instance | None") -> str:
+        return " ".join(f"{value:.0f}" for value in instance.box) if instance else ""
 
     for scene in scenes:
-        table = Table(
-            "interaction", Column("score", justify="right"), "person box", "object box",
-            box=SIMPLE_HEAD, show_edge=False,
-        )  # fmt: skip
-        for triplet in scene.triplets():
-            places = [
-                " ".join(f"{value:.0f}" for value in instance.box) if instance else ""
-                for instance in (triplet.person, triplet.object)
-            ]
-            phrase = printable(str(triplet._replace(score=None)))
-            table.add_row(phrase, f"{triplet.score:.2f}", *places)
-        with console.capture() as captured:
-            console.print(printable(scene.image), style="bold", soft_wrap=True)
-            console.print(table if scene.interactions else " no interactions")
-        print(captured.get())  # through sys.stdout, which keeps it above the progress bar
+        print(printable(scene.image) + ("" if scene.interactions else ": no interactions\n"))
+        rows = [
+            (t._replace(score=None), t.score, place(t.person), place(t.object))
+            for t in scene.triplets()
+        ]
+        if rows:
+            show_table(["interaction", "score", "person box", "object box"], rows)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from hoikit.cli.detect import Device
+from hoikit.cli.options import Device
 
 
 def train(

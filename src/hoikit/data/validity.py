@@ -21,8 +21,8 @@ def _in_header(scene: Scene) -> str | None:
     if "\0" in scene.image:
         return "image: a path cannot hold a null character"
     for field in ("width", "height"):
-        if not 0 < (value := getattr(scene, field)) < inf:
-            return f"{field}: {value} is not a positive number"
+        if not 0 <= (value := getattr(scene, field)) < inf:
+            return f"{field}: {value} is not a size"
     for field in ("frame", "time"):
         if (value := getattr(scene, field)) is not None and not isfinite(value):
             return f"{field}: {value} is not a finite number"

@@ -69,7 +69,8 @@ def draw(scene: Scene, image: ImageSource) -> Image.Image:
 def _corners(scene: Scene, size: Size) -> np.ndarray:
     """(N, 4) boxes in the picture's pixels, cut to its edges."""
     points = np.array([instance.box for instance in scene.instances]).reshape(-1, 2, 2)
-    return (points * size / (scene.width, scene.height)).clip(0, size).reshape(-1, 4)
+    stated = scene.width or size[0], scene.height or size[1]
+    return (points * size / stated).clip(0, size).reshape(-1, 4)
 
 
 def _figure(scene: Scene, corners: np.ndarray, pair: Pair, colour: str) -> _Figure:

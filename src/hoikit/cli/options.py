@@ -1,0 +1,35 @@
+"""Options and output that several commands share."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N, or torch-cpu for float32.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")]
+Coco = Annotated[Path | None, typer.Option(help="The COCO instances that V-COCO labels refer to.")]
+Images = Annotated[Path | None, typer.Option(help="The photos' folder, if it is not found.")]
+ImageLabels = Annotated[Path | None, typer.Option(help="HICO-DET's anno.mat.")]
+
+
+def printable(text: str) -> str:
+    """Users' text, unable to steer the terminal or to fail its encoding."""
+    text = "".join(letter if letter.isprintable() else "?" for letter in text)
+    return text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding)
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """The first column holds names, and the others numbers."""
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    numbers = (Column(title, justify="right") for title in header[1:])
+    table = Table(Column(header[0], overflow="fold"), *numbers, box=None)
+    for row in rows:
+        table.add_row(*(f"{c:.2f}" if isinstance(c, float) else printable(str(c)) for c in row))
+    console = Console(markup=False, highlight=False, emoji=False)
+    with console.capture() as captured:
+        console.print(table)
+    print(captured.get())  # through sys.stdout, which keeps it above a progress bar

@@ -1,0 +1,1 @@
+"""One module a format. Each converts its own box convention to and from continuous pixels."""

@@ -1,0 +1,127 @@
+"""A CSV table with one interaction a row. A row without a verb is an image where nothing
+happens.
+"""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from hoikit.data.building import SceneBuilder
+from hoikit.data.origin import Origin
+from hoikit.data.target import Target
+from hoikit.scene import Instance, Scene
+from hoikit.tables.delimited import read_rows
+from hoikit.vocabulary import normalise
+
+PERSON, OBJECT = ([f"{who}_{c}" for c in ("x1", "y1", "x2", "y2")] for who in ("person", "object"))
+REQUIRED = ["image", "verb", "object", *PERSON, *OBJECT]
+COLUMNS = [*REQUIRED, "score", "person_score", "object_score", "width", "height"]
+COLUMNS += ["frame", "time", "person_track", "object_track", "person_label"]
+
+_FORMULA = r"'*[=+\-@\t\r]"
+_BLANK = ("", "na", "n/a", "null", "none")
+
+
+def as_text(text: str) -> str:
+    """A cell that a spreadsheet will show, not compute."""
+    return f"'{text}" if re.match(_FORMULA, text) else text
+
+
+def _text(cell: str) -> str:
+    return cell[1:] if re.match("'" + _FORMULA, cell) else cell
+
+
+class _Row:
+    def __init__(self, origin: Origin, cells: dict[str, str]) -> None:
+        self.origin, self.cells = origin, cells
+
+    def error(self, column: str, cause: str) -> Exception:
+        return self.origin.error(f"image {self.cells['image']!r}: {column}: {cause}")
+
+    def text(self, column: str) -> str:
+        return _text(self.cells.get(column, ""))
+
+    def number(self, column: str) -> float | None:
+        cell = self.cells.get(column, "")
+        if cell.lower() in _BLANK:
+            return None
+        digits = re.sub(r"[\s']", "", cell).replace("\N{MINUS SIGN}", "-")
+        if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", digits):
+            raise self.error(column, f"{cell!r} could be decimals or thousands; use a point")
+        if "," in digits and "." in digits:  # the earlier mark groups the thousands
+            digits = digits.replace(min(",.", key=digits.index), "")
+        try:
+            return float(digits.replace(",", ".").removesuffix("%")) / (100 if "%" in digits else 1)
+        except ValueError:
+            raise self.error(column, f"{cell!r} is not a number") from None
+
+    def whole(self, column: str) -> int | None:
+        value = self.number(column)
+        if value is not None and not value.is_integer():
+            raise self.error(column, f"{self.cells[column]!r} is not a whole number")
+        return None if value is None else int(value)
+
+    def instance(self, who: str, label: str, columns: list[str]) -> Instance:
+        corners: Any = tuple(map(self.number, columns))
+        if None in corners or not label:
+            raise self.error(columns[corners.index(None)] if label else who, "is empty")
+        score, track = self.number(f"{who}_score"), self.whole(f"{who}_track")
+        return Instance(corners, normalise(label), score, track)
+
+
+def read(origin: Origin) -> Iterator[Scene]:
+    builders: dict[tuple[str, int | None], SceneBuilder] = {}  # a sorted table splits its images up
+    for line, cells in read_rows(origin.path, REQUIRED):
+        origin.line, row = line, _Row(origin, cells)
+        if not (image := row.text("image")):
+            raise row.error("image", "is empty")
+        size, frame = (row.whole("width") or 0, row.whole("height") or 0), row.whole("frame")
+        if (image, frame) not in builders:
+            scene = Scene(origin.exact(image), *size, [], [], frame, row.number("time"))
+            builders[image, frame] = SceneBuilder(scene)
+        builder = builders[image, frame]
+        if any(size) and size != (builder.scene.width, builder.scene.height):
+            raise row.error("width", "the size differs from that in the image's first row")
+        boxed = [any(cells[column].lower() not in _BLANK for column in c) for c in (PERSON, OBJECT)]
+        if verb := row.text("verb"):
+            person = row.instance("person", row.text("person_label") or "person", PERSON)
+            named = row.text("object").lower() not in _BLANK
+            thing = (
+                row.instance("object", row.text("object"), OBJECT) if named or boxed[1] else None
+            )
+            builder.add(person, verb, thing, row.number("score"))
+        elif any(boxed):
+            raise row.error("verb", "is empty, though the row has a box")
+    origin.line = 0
+    yield from (builder.scene for builder in builders.values())
+
+
+def write(scenes: Iterable[Scene], target: Target) -> Iterator[bytes]:
+    text = io.StringIO()
+    table = csv.DictWriter(text, COLUMNS)
+    table.writeheader()
+    yield text.getvalue().encode("utf-8-sig")  # the mark tells spreadsheets that it is UTF-8
+    for scene in scenes:
+        text.seek(0)
+        text.truncate()
+        shared = {
+            "image": as_text(target.store(scene.image)),
+            "width": scene.width or None,
+            "height": scene.height or None,
+            "frame": scene.frame,
+            "time": scene.time,
+        }
+        for person, verb, thing, score in scene.triplets():
+            row: dict[str, Any] = {**shared, "verb": as_text(verb), "score": score}
+            for who, columns, instance in (("person", PERSON, person), ("object", OBJECT, thing)):
+                if instance:
+                    row |= zip(columns, instance.box, strict=True)
+                    row |= {f"{who}_score": instance.score, f"{who}_track": instance.track}
+            row["person_label"] = as_text(person.label)
+            row["object"] = thing and as_text(thing.label)
+            table.writerow(row)
+        if not scene.interactions:
+            table.writerow(shared)
+        yield text.getvalue().encode()

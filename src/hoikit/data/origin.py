@@ -1,0 +1,77 @@
+"""The file that a reader is reading: its options, its images' places, and its errors."""
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from hoikit.data.paths import base_folder, opened_from
+from hoikit.errors import HoikitError
+from hoikit.files import PathLike
+
+T = TypeVar("T")
+
+# Where the public datasets unpack their images, seen from the label file's folder or one above it.
+_HOMES = ("", "images", "coco", "coco/images", "hico_20160224_det/images")
+_PARTS = ("", "trainval", "train", "val", "test")
+
+
+@dataclass
+class Origin:
+    path: PathLike
+    part: str | None = None  # of a file that holds both: train or test
+    images: PathLike | None = None  # the folder of the photos, where it cannot be found
+    coco: PathLike | None = None  # the COCO instances that V-COCO's labels refer to
+    image_labels: PathLike | None = None  # HICO's anno.mat
+    dataset: str | None = None  # whose ids a PPDM file uses, where it does not show
+    on_fault: Callable[[str], object] | None = None  # told of a faulty scene, instead of an error
+    line: int = 0
+    _folders: dict[str, list[Path]] = field(default_factory=dict)
+
+    @cached_property
+    def folder(self) -> Path:
+        return base_folder(self.path) if self.images is None else Path(self.images)
+
+    def say(self, cause: str) -> str:
+        return f"{self.path}: line {self.line}: {cause}" if self.line else f"{self.path}: {cause}"
+
+    def error(self, cause: str) -> HoikitError:
+        return HoikitError(self.say(cause))
+
+    def fault(self, cause: str) -> None:
+        if self.on_fault is None:
+            raise self.error(cause)
+        self.on_fault(self.say(cause))
+
+    def parse(self, record: Any, layout: type[T], image_key: str = "") -> T:
+        """Check one record's types. Numbers may be written as text."""
+        try:
+            return msgspec.convert(record, layout, strict=False)
+        except (msgspec.ValidationError, UnicodeError) as error:
+            name = record.get(image_key) if isinstance(record, Mapping) else None
+            raise self.error(f"image {name!r}: {error}" if name else str(error)) from None
+
+    def exact(self, image: str) -> str:
+        """For formats that store a path."""
+        return opened_from(self.folder, image)
+
+    def find(self, name: str) -> str:
+        """For formats that store only a name: look where the datasets keep their images."""
+        stamp = re.search(r"(train|val|test)20\d\d", name)
+        part = stamp[0] if stamp else ""
+        if part not in self._folders:
+            ups = ("",) if self.images else ("", "..", "../..")
+            places = (
+                Path(up, home, last) for up in ups for home in _HOMES for last in (part, *_PARTS)
+            )
+            folders = (self.folder / place for place in dict.fromkeys(places))
+            self._folders[part] = [folder for folder in folders if folder.is_dir()]
+        for folder in self._folders[part]:
+            if os.path.isfile(image := opened_from(folder, name)):  # noqa: PTH113 (never raises)
+                return image
+        return self.exact(name)

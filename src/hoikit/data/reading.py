@@ -1,0 +1,94 @@
+"""Recognising a label file from its content, and reading it as checked scenes."""
+
+import codecs
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from hoikit.data import streams
+from hoikit.data.formats import flat, hico, jsonl, label_studio, odgt, ppdm, vcoco
+from hoikit.data.origin import Origin
+from hoikit.data.unpickling import unpickle
+from hoikit.data.validity import find_fault
+from hoikit.files import PathLike
+from hoikit.scene import Scene
+from hoikit.vocabulary import normalise
+
+SUFFIXES = (".jsonl", ".ndjson", ".json", ".odgt", ".mat", ".csv", ".tsv", ".pkl", ".pickle")
+
+# A key that only one format's records have.
+_LISTS = {
+    "instances": jsonl.read_list,
+    "hoi_annotation": ppdm.read,
+    "hoi_prediction": ppdm.read,
+    "action_name": vcoco.read_labels,
+    "person_box": vcoco.read_detections,
+    "data": label_studio.read,
+}
+
+
+def is_label_file(path: PathLike) -> bool:
+    """Whether a file's name says that it holds labels, not pixels."""
+    return Path(path).name.lower().removesuffix(".gz").endswith(SUFFIXES)
+
+
+def read(origin: Origin) -> Iterator[Scene]:
+    for scene in _recognise(origin):
+        if fault := find_fault(scene):
+            origin.fault(fault)
+            continue
+        for instance in scene.instances:
+            instance.label = normalise(instance.label)
+        for link in scene.interactions:
+            link.verb = normalise(link.verb)
+        yield scene
+
+
+def _recognise(origin: Origin) -> Iterator[Scene]:
+    path = origin.path
+    if not Path(path).is_file():  # a pipe cannot be read twice, and carries scenes
+        return jsonl.read(origin)
+    with streams.opened(path) as stream:
+        start = stream.read(1 << 16)
+    if start.startswith(b"MATLAB"):
+        return hico.read_matlab(origin)
+    if start.startswith((b"\x80", b"(lp0\n", b"(lp1\n")):
+        return _from_document(origin, unpickle(path))
+    start = start.removeprefix(codecs.BOM_UTF8).lstrip()
+    name = Path(path).name.lower().removesuffix(".gz")
+    if start.startswith(b"[") and not name.endswith((".csv", ".tsv")):
+        return _from_document(origin, streams.document(path))
+    if start.startswith(b"{") and not name.endswith((".csv", ".tsv")):
+        first: Any = {}
+        with suppress(ValueError, RecursionError):
+            first = json.loads(start.partition(b"\n")[0])
+        if "gtboxes" in first or name.endswith(".odgt"):
+            return odgt.read(origin)
+        if "image" in first or "instances" in first or not name.endswith(".json"):
+            return jsonl.read(origin)
+        return _from_document(origin, streams.document(path))
+    if not start or name.endswith((".jsonl", ".ndjson", ".odgt")):
+        return jsonl.read(origin)
+    if name.endswith(".json"):
+        return _from_document(origin, streams.document(path))
+    return flat.read(origin)
+
+
+def _from_document(origin: Origin, content: Any) -> Iterator[Scene]:
+    if isinstance(content, dict):
+        if "filenames" in content:
+            return hico.read_hicodet(origin, content)
+        if "images" in content and "annotations" in content:
+            raise origin.error(
+                "holds COCO boxes but no interactions; with V-COCO, pass it as --coco"
+            )
+        content = [content]
+    if content == []:
+        return iter(())
+    if isinstance(content, list) and isinstance(content[0], dict):
+        for key, reader in _LISTS.items():
+            if key in content[0]:
+                return reader(origin, content)
+    raise origin.error("is not a format that hoikit reads: no record has " + ", ".join(_LISTS))

@@ -1,0 +1,53 @@
+"""Writing scenes in any format."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from pathlib import Path
+
+from hoikit.data import streams
+from hoikit.data.formats import flat, hico, jsonl, label_studio, ppdm, vcoco
+from hoikit.data.target import Target
+from hoikit.data.validity import find_fault
+from hoikit.errors import HoikitError
+from hoikit.files import PathLike
+from hoikit.scene import Scene
+
+WRITERS: dict[str, Callable[[Iterable[Scene], Target], Iterator[bytes]]] = {
+    "scenes": jsonl.write,
+    "csv": flat.write,
+    "ppdm": ppdm.write,
+    "label-studio": label_studio.write,
+    "label-studio-interface": label_studio.write_interface,
+    "hico-det-detections": hico.write_detections,
+    "v-coco-detections": vcoco.write_detections,
+    "ppdm-detections": partial(ppdm.write, predictions=True),
+}
+_BY_SUFFIX = {
+    ".csv": "csv",
+    ".xml": "label-studio-interface",
+    ".mat": "hico-det-detections",
+    ".pkl": "v-coco-detections",
+    ".pickle": "v-coco-detections",
+}
+
+
+def format_for(path: PathLike | None) -> str:
+    return _BY_SUFFIX.get(Path(str(path).lower().removesuffix(".gz")).suffix, "scenes")
+
+
+def write(scenes: Iterable[Scene], target: Target, format: str | None) -> None:
+    name = (format or format_for(target.path)).lower().replace("_", "-")
+    if name not in WRITERS:
+        raise HoikitError(f"unknown format {format!r}; choose from {', '.join(WRITERS)}")
+    if str(target.path).lower().endswith((".csv.gz", ".mat.gz")):
+        raise target.error("CSV and MATLAB files are not read back through gzip; drop the .gz")
+    streams.save(WRITERS[name](_checked(scenes, target), target), target.path)
+
+
+def _checked(scenes: Iterable[Scene], target: Target) -> Iterator[Scene]:
+    for scene in scenes:
+        if fault := find_fault(scene):  # or NaN would be written as null, which means "no score"
+            raise target.error(fault)
+        if scene.image != scene.image.encode(errors="replace").decode():
+            raise target.error("a name is not valid UTF-8", scene)
+        yield scene

@@ -1,0 +1,32 @@
+"""Charts, through matplotlib's figure objects, which need no window and no global state."""
+
+import warnings
+from pathlib import Path
+from typing import IO, Any
+
+from hoikit.errors import HoikitError, require
+from hoikit.files import PathLike, atomic
+
+
+def new_plot(width: float, height: float) -> tuple[Any, Any]:
+    """A figure of this size in inches, and its axes."""
+    require("plots", "matplotlib")
+    from matplotlib.figure import Figure
+
+    figure = Figure((width, height), dpi=130, layout="constrained")
+    axes = figure.subplots()
+    axes.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def render(figure: Any, file: Path | IO[bytes], kind: str) -> None:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # a name in a script that the font lacks
+        figure.savefig(file, format=kind)
+
+
+def save_plot(figure: Any, path: PathLike) -> None:
+    if (kind := Path(path).suffix.lower()[1:]) not in ("png", "svg", "pdf"):
+        raise HoikitError(f"{path}: a plot's name must end with .png, .svg or .pdf")
+    with atomic(path) as scratch:
+        render(figure, scratch, kind)
