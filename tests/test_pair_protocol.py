@@ -106,7 +106,7 @@ def test_the_arrays_agree_with_a_plain_loop(rows, shuffler, block):
 def test_a_claimed_label_gives_no_second_best():
     truth = [scene("a", ride(), ride(box=(0, 0, 10, 8)))]
     judged = judge(truth, [scene("a", ride(0.2), ride(0.9))])
-    assert (judged.scores.tolist(), judged.correct.tolist()) == ([0.2, 0.9], [False, True])
+    assert (judged.scores.tolist(), judged.correct.tolist()) == ([0.9, 0.2], [True, False])
 
 
 def test_ties_follow_the_order_of_the_truth():

@@ -27,6 +27,9 @@ class Pairs:
         return len(self.images)
 
     def where(self, keep: np.ndarray) -> "Pairs":
+        """Some rows, by mask or by index."""
+        if keep.dtype == bool and keep.all():
+            return self
         return replace(
             self,
             images=self.images[keep],

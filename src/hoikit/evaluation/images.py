@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 
 from hoikit.data.validity import name_of
@@ -11,10 +11,13 @@ from hoikit.scene import Scene
 
 
 class ImageIndex:
-    """Pairs scenes by path, or else by a base name that is unique. Frames count as images."""
+    """Pairs scenes by path, or else by a base name that is unique. Frames count as images.
 
-    def __init__(self, truth: Sequence[Scene], source: str) -> None:
-        self._truth, self._source = truth, source
+    `essence` reduces a base name to what identifies the image, such as its COCO id.
+    """
+
+    def __init__(self, truth: Sequence[Scene], source: str, essence: Callable[[str], str]) -> None:
+        self._truth, self._source, self._essence = truth, source, essence
         self._real = cache(os.path.realpath)
         self._by_path: dict[tuple[str, str, int | None], int] = {}
         self._by_name: dict[tuple[str, int | None], list[int]] = defaultdict(list)
@@ -23,7 +26,7 @@ class ImageIndex:
             key = self._key(scene)
             if self._by_path.setdefault(key, position) != position:
                 raise HoikitError(f"{source}: {name_of(scene)}: occurs more than once")
-            self._by_name[key[1:]].append(position)
+            self._by_name[essence(key[1]), key[2]].append(position)
 
     def locate(self, predictions: Iterable[Scene], source: str) -> Iterator[tuple[int, Scene]]:
         """Yield each predicted scene with its position in the truth."""
@@ -44,7 +47,7 @@ class ImageIndex:
         key = self._key(scene)
         if key in self._by_path:
             return self._by_path[key]
-        namesakes = self._by_name.get(key[1:], [])
+        namesakes = self._by_name.get((self._essence(key[1]), key[2]), [])
         if not namesakes:
             raise HoikitError(f"{place}: is not in {self._source}; is this the right split?")
         if len(namesakes) > 1:

@@ -1,59 +1,69 @@
 """From files or scenes to the checked, aligned arrays that every protocol starts with."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
-from hoikit.data import labelled_vocabulary, read_scenes
-from hoikit.data.validity import find_fault
+import numpy as np
+
+from hoikit.data import read_scenes
+from hoikit.data.validity import find_fault, name_of
 from hoikit.errors import HoikitError
 from hoikit.evaluation.arrays import Pairs, flatten
 from hoikit.evaluation.images import ImageIndex
 from hoikit.files import PathLike
 from hoikit.scene import Scene
-from hoikit.vocabulary import Vocabulary
+from hoikit.vocabulary import Class
+
+Scenes = PathLike | Iterable[Scene]
 
 
 @dataclass(frozen=True)
-class Inputs:
-    truth: Pairs
-    predictions: Pairs
-    vocabulary: Vocabulary  # the classes that the truth labels exhaustively
-    source: str  # how messages refer to the truth
-    images: int
-    images_without_predictions: int  # those with no scene at all, not those with an empty one
+class Truth:
+    scenes: list[Scene]
+    source: str  # how messages refer to it
+    path: PathLike | None
 
 
-def read_inputs(
-    truth: PathLike | Iterable[Scene],
-    predictions: PathLike | Iterable[Scene],
-    vocabulary: PathLike | Vocabulary | None,
-) -> Inputs:
-    source, scenes = _open(truth, "the truth")
-    labelled = list(scenes)
-    if not labelled:
+@dataclass(frozen=True)
+class Predictions:
+    pairs: Pairs
+    source: str
+    images: int  # that have a scene, even an empty one
+
+    def known(self, truth: Truth, is_known: Callable[[Class], bool]) -> Pairs:
+        """Those in the protocol's classes. A file with none is for another benchmark."""
+        known = self.pairs.map_classes(is_known, bool)
+        if len(known) and not known.any():
+            verb, thing = self.pairs.classes[self.pairs.kinds[0]]
+            raise HoikitError(
+                f"{self.source}: {name_of(truth.scenes[self.pairs.images[0]])}: verb and label: "
+                f"{verb!r} with {thing!r} is not a class of this protocol, nor is any other"
+            )
+        return self.pairs.where(np.asarray(known))
+
+
+def read_truth(given: Scenes, **options: Any) -> Truth:
+    source, scenes = _open(given, "the truth", options)
+    truth = Truth(list(scenes), source, given if isinstance(given, str | os.PathLike) else None)
+    if not truth.scenes:
         raise HoikitError(f"{source}: has no scenes")
-    if vocabulary is None:
-        path = truth if isinstance(truth, str | os.PathLike) else None
-        vocabulary = labelled_vocabulary(path, labelled)
-    classes = Vocabulary.load(vocabulary)
-    index = ImageIndex(labelled, source)
-    predicted_source, scenes = _open(predictions, "the predictions")
-    predicted = flatten(index.locate(scenes, predicted_source))
-    return Inputs(
-        truth=flatten(enumerate(labelled)),
-        predictions=predicted,
-        vocabulary=classes,
-        source=source,
-        images=len(labelled),
-        images_without_predictions=len(labelled) - len(index.paired),
-    )
+    return truth
 
 
-def _open(given: PathLike | Iterable[Scene], role: str) -> tuple[str, Iterator[Scene]]:
+def read_predictions(
+    given: Scenes, truth: Truth, essence: Callable[[str], str] = str, **options: Any
+) -> Predictions:
+    index = ImageIndex(truth.scenes, truth.source, essence)
+    source, scenes = _open(given, "the predictions", options)
+    return Predictions(flatten(index.locate(scenes, source)), source, len(index.paired))
+
+
+def _open(given: Scenes, role: str, options: dict[str, Any]) -> tuple[str, Iterator[Scene]]:
     """A name for messages, and the scenes. Those from memory get the checks that files get."""
     if isinstance(given, str | os.PathLike):
-        return os.fspath(given), read_scenes(given)
+        return os.fspath(given), read_scenes(given, part="test", **options)
     return role, _checked(given, role)
 
 

@@ -54,9 +54,3 @@ def claim(order: np.ndarray, target: np.ndarray, eligible: np.ndarray) -> np.nda
     correct = np.zeros(len(target), bool)
     correct[contenders[first]] = True
     return correct
-
-
-def split_by_class(order: np.ndarray, classes: np.ndarray, count: int) -> list[np.ndarray]:
-    """Cut the result of `rank` into the ranked rows of each of `count` classes."""
-    ends = np.cumsum(np.bincount(classes, minlength=count))
-    return np.split(order, ends)[:count]

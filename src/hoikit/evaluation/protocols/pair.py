@@ -1,105 +1,63 @@
-"""The pair protocol: all-point AP for each verb.
+"""The pair protocol: all-point AP for each verb, or for each verb-object class.
 
 A prediction is right when both of its boxes reach IoU 0.5 with an unclaimed labelled pair of
-the same verb. The object's label only decides whether the prediction is in the vocabulary.
+the same verb. By verb, the object's label only decides whether the prediction is in the vocabulary.
 Actions without an object take no part.
 """
 
-from dataclasses import dataclass
-from typing import Any
-
-import numpy as np
-
-from hoikit.boxes import pair_iou
+from hoikit.data import labelled_vocabulary
 from hoikit.errors import HoikitError
-from hoikit.evaluation.arrays import Pairs
-from hoikit.evaluation.inputs import Inputs
-from hoikit.evaluation.matching import claim, nearest, rank, split_by_class
+from hoikit.evaluation.inputs import Predictions, Truth
 from hoikit.evaluation.precision import all_point_ap
-from hoikit.vocabulary import Vocabulary
-
-MIN_IOU = 0.5
-
-
-@dataclass(frozen=True)
-class Judged:
-    """Each in-vocabulary prediction, in the order given, and the number of labelled pairs."""
-
-    scores: np.ndarray
-    correct: np.ndarray
-    positives: int
+from hoikit.evaluation.protocols import Options, Protocol
+from hoikit.evaluation.ranking import Mean, Outcome, Ranking, by_name, match_pairs
+from hoikit.vocabulary import Class, Vocabulary
 
 
-@dataclass(frozen=True)
-class _Matched:
-    judged: Judged
-    ranked: dict[str, np.ndarray]  # verb -> its rows of `judged`, best first
-    positives: dict[str, int]  # verb -> labelled pairs, for verbs that have any
+class Pair(Protocol):
+    options = ("vocabulary", "least", "by")
 
+    def __init__(self, truth: Truth, options: Options) -> None:
+        super().__init__(truth, options)
+        if options.by not in ("verb", "class"):
+            raise HoikitError(f"--by is verb or class, not {options.by!r}")
+        self.least, self.by = max(options.least, 1), options.by
+        if options.vocabulary is None:
+            self.vocabulary = labelled_vocabulary(truth.path, truth.scenes)
+        else:
+            self.vocabulary = Vocabulary.load(options.vocabulary)
 
-def judge(inputs: Inputs) -> Judged:
-    return _match(inputs).judged
+    def match(self, predictions: Predictions) -> Ranking:
+        found = predictions.known(self.truth, self.vocabulary.__contains__)
 
+        def name(item: Class) -> str:
+            return item[0] if self.by == "verb" else f"{item[0]} {item[1]}"
 
-def score(inputs: Inputs, least: int) -> dict[str, Any]:
-    matched = _match(inputs)
-    per_class = {
-        verb: all_point_ap(matched.judged.correct[matched.ranked[verb]], count)
-        for verb, count in matched.positives.items()
-        if count >= least
-    }
-    if not per_class:
-        most = max(matched.positives.values(), default=0)
-        cause = "has no labelled pair of a person and an object"
-        if most:
-            cause = f"no verb has {least} labelled pairs; lower --least to {most} or less"
-        raise HoikitError(f"{inputs.source}: {cause}")
-    truth, predictions = inputs.truth, inputs.predictions
-    kept, paired = len(matched.judged.scores), int(_has_object(predictions).sum())
-    unscorable = _has_object(truth) & ~_is_in(truth, inputs.vocabulary)
-    return {
-        "protocol": "pair",
-        "mean": sum(per_class.values()) / len(per_class),
-        "per_class": per_class,
-        "positives": matched.positives,
-        "skipped_classes": [verb for verb in matched.positives if verb not in per_class],
-        "images": inputs.images,
-        "images_without_predictions": inputs.images_without_predictions,
-        "predictions": len(predictions),
-        "dropped": {
-            "outside_vocabulary": paired - kept,
-            "without_object": len(predictions) - paired,
-        },
-        "labels_outside_vocabulary": int(unscorable.sum()),
-    }
+        names = sorted({name(item) for item in self.labels.classes + found.classes if item[1]})
+        numbers = {text: number for number, text in enumerate(names)}
+        return match_pairs(self.labels, found, names, lambda c: numbers[name(c)] if c[1] else -1)
 
-
-def _match(inputs: Inputs) -> _Matched:
-    truth = inputs.truth.where(_has_object(inputs.truth))
-    found = inputs.predictions
-    found = found.where(_has_object(found) & _is_in(found, inputs.vocabulary))
-    verbs = sorted({verb for verb, _ in truth.classes + found.classes})
-    numbers = {verb: number for number, verb in enumerate(verbs)}
-    truth_verbs = truth.map_classes(lambda item: numbers[item[0]])
-    found_verbs = found.map_classes(lambda item: numbers[item[0]])
-
-    target, overlap = nearest(
-        found.images.astype(np.int64) * len(verbs) + found_verbs,
-        truth.images.astype(np.int64) * len(verbs) + truth_verbs,
-        lambda rows, labels: pair_iou(found.pair_boxes(rows), truth.pair_boxes(labels)),
-    )
-    order = rank(found_verbs, found.scores, found.images)
-    counts = np.bincount(truth_verbs, minlength=len(verbs)).tolist()
-    return _Matched(
-        Judged(found.scores, claim(order, target, overlap >= MIN_IOU), len(truth)),
-        ranked=dict(zip(verbs, split_by_class(order, found_verbs, len(verbs)), strict=True)),
-        positives={verb: count for verb, count in zip(verbs, counts, strict=True) if count},
-    )
-
-
-def _has_object(pairs: Pairs) -> np.ndarray:
-    return pairs.map_classes(lambda item: item[1] is not None, bool)
-
-
-def _is_in(pairs: Pairs, vocabulary: Vocabulary) -> np.ndarray:
-    return pairs.map_classes(lambda item: item in vocabulary, bool)
+    def score(self, predictions: Predictions) -> Outcome:
+        ranking = self.match(predictions)
+        counted = ranking.positives >= self.least
+        if not counted.any():
+            cause = "has no labelled pair of a person and an object"
+            if most := ranking.positives.max(initial=0):
+                cause = (
+                    f"no {self.by} has {self.least} labelled pairs; lower --least to {most} or less"
+                )
+            raise HoikitError(f"{self.truth.source}: {cause}")
+        positives = {
+            n: c for n, c in zip(ranking.names, ranking.positives.tolist(), strict=True) if c
+        }
+        paired = int(predictions.pairs.map_classes(lambda item: item[1] is not None, bool).sum())
+        unlisted = self.labels.map_classes(lambda c: bool(c[1]) and c not in self.vocabulary, bool)
+        details = {
+            "per_class": by_name(ranking, all_point_ap, counted),
+            "positives": positives,
+            "skipped_classes": [name for name, count in positives.items() if count < self.least],
+            "dropped.outside_vocabulary": paired - len(ranking.found),
+            "dropped.without_object": len(predictions.pairs) - paired,
+            "labels_outside_vocabulary": int(unlisted.sum()),
+        }
+        return Outcome({"mean": Mean(ranking, all_point_ap, counted)}, details)
