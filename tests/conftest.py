@@ -4,10 +4,10 @@ import sys
 from pathlib import Path
 
 import pytest
+import tiny
 from hypothesis import settings
 
 import hoikit
-import tiny
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -5,9 +5,9 @@ import subprocess
 import sys
 
 import pytest
+import tiny
 
 import hoikit
-import tiny
 from hoikit import HoikitError
 from hoikit.inference.job import DetectionJob
 

@@ -2,10 +2,10 @@ import shutil
 
 import numpy as np
 import pytest
+import tiny
 import torch
 
 import hoikit
-import tiny
 from hoikit import Vocabulary
 from hoikit.inference.backends import open_backend
 from hoikit.language.phrases import caption, gerund
@@ -20,14 +20,15 @@ from hoikit.training.sources import read_sources
 
 
 @pytest.mark.parametrize(
-    "pair",
-    "ride riding|sit on sitting on|lie on lying on|ski on skiing on|swing swinging|open opening|"
-    "row rowing|control controlling|see seeing|feeding feeding".split("|"),
-)
-def test_gerunds(pair):
-    words = pair.split()
-    half = len(words) // 2
-    assert gerund(" ".join(words[:half])) == " ".join(words[half:])
+    ("verb", "expected"),
+    [
+        ("ride", "riding"), ("sit on", "sitting on"), ("lie on", "lying on"), ("ski", "skiing"),
+        ("swing", "swinging"), ("open", "opening"), ("row", "rowing"), ("see", "seeing"),
+        ("control", "controlling"), ("feeding", "feeding"),
+    ],
+)  # fmt: skip
+def test_gerunds(verb, expected):
+    assert gerund(verb) == expected
 
 
 def test_captions():
@@ -56,7 +57,9 @@ def test_the_whole_image_region_is_siglips_own_embedding(tiny_siglip):
 
     image = torch.from_numpy(pixels.resize(tiny.photo(0), (32, 32)))
     regions = pixels.coverage(np.array([[0, 0, 1, 1], [0, 0, 0.3, 0.5]]), 4, 4)
-    np.testing.assert_allclose(regions[1].reshape(4, 4)[:3, :3], [[1, 0.2, 0], [1, 0.2, 0], [0] * 3])
+    np.testing.assert_allclose(
+        regions[1].reshape(4, 4)[:3, :3], [[1, 0.2, 0], [1, 0.2, 0], [0] * 3]
+    )
     with torch.no_grad():
         whole, part = RegionEncoder(str(tiny_siglip))(image, torch.from_numpy(regions))[0]
         tower = SiglipVisionModel.from_pretrained(tiny_siglip)

@@ -7,10 +7,10 @@ import sys
 
 import numpy as np
 import pytest
+import tiny
 from PIL import Image
 
 import hoikit
-import tiny
 from hoikit import HoikitError, Vocabulary
 from hoikit.models.folder import MODELS
 

@@ -2,10 +2,10 @@ import shutil
 
 import numpy as np
 import pytest
+import tiny
 import yaml
 
 import hoikit
-import tiny
 from hoikit import HoikitError
 from hoikit.cli import spread
 from hoikit.training.cache import View, cached, restore

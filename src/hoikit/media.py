@@ -56,6 +56,11 @@ class Photo(NamedTuple):
     width: int
     height: int
 
+    @property
+    def scale(self) -> np.ndarray:
+        """Takes a box from fractions of the image to its pixels."""
+        return np.array([self.width, self.height] * 2, np.float32)
+
 
 def read_photo(source: ImageSource, short_side: int | None = None) -> Photo:
     """Decode to new upright RGB pixels, with anything transparent laid over white.

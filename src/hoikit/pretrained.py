@@ -41,8 +41,9 @@ def fetch(source: str, *names: str) -> Path:
                 f"{repository}: is not a folder, and its {name} could not be downloaded: "
                 f"{first_line(error)}"
             ) from error
-        revision = Path(path).parent.name  # the commit, so that all the files belong together
-    return Path(path).parent
+        folder = Path(str(path)).parent
+        revision = folder.name  # the commit, so that all the files belong together
+    return folder
 
 
 def pin(source: str) -> str:
@@ -74,7 +75,9 @@ def quiet() -> Iterator[None]:
 
     verbosity = logging.get_verbosity()
     logging.set_verbosity_error()
-    hook = logging.set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
+    hook = logging.set_tqdm_hook(
+        lambda bar, args, options: bar(*args, **options | {"disable": True})
+    )
     try:
         yield
     finally:

@@ -29,6 +29,6 @@ def expand(sources: Sources) -> Iterator[ImageSource]:
             yield first
             yield from images
         elif is_label_file(source):
-            yield from (scene.image for scene in read_scenes(source))
+            yield from (scene.image for scene in read_scenes(source, part="test"))
         else:
             yield source

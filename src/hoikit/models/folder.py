@@ -22,7 +22,7 @@ SHIPPED = {"duet": Path(__file__).parent / "duet" / "shipped"}
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 
 
-class ModelConfig(Settings, kw_only=True, tag_field="model"):
+class ModelConfig(Settings, frozen=True, kw_only=True, tag_field="model"):
     format: int = FORMAT
     threshold: Share = 0.5  # the default score below which nothing is shown
     vocabulary: tuple[Class, ...]

@@ -45,7 +45,9 @@ class Prediction(NamedTuple):
 
 
 class Predictor(Protocol):
-    """The part of a model that `Detector` drives. Its constructor takes (folder, config, backend)."""
+    """The part of a model that `Detector` drives. Its constructor takes (folder, config,
+    backend).
+    """
 
     short_side: int  # a photo need not be decoded any larger
 

@@ -43,7 +43,6 @@ def train(
         raise HoikitError("the model is chosen by the recipe, not by a setting")
     if leader:
         run.check_folder(folder, resume)
-    sources = read_sources(_listed(data), _listed(boxes_only), val)
 
     import torch
 
@@ -52,6 +51,7 @@ def train(
     device = resolve_device(device)
     job_class = import_module(f"hoikit.training.jobs.{model}").JOB
     chosen = apply(job_class.defaults(device), keys)
+    sources = read_sources(_listed(data), _listed(boxes_only), val, chosen.unseen)
     if resume:
         run.check_unchanged(folder, chosen, sources)
     torch.manual_seed(chosen.seed)

@@ -7,7 +7,6 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import safetensors.numpy
-from PIL.Image import Transpose
 
 from hoikit.files import atomic, cache_folder, digest, file_digest
 from hoikit.media import Photo, read_photo
@@ -19,25 +18,22 @@ Arrays = Mapping[str, np.ndarray | None]
 
 
 class View(msgspec.Struct, frozen=True):
-    """One way of showing a photo to an extractor."""
+    """What an extractor is shown."""
 
     image: str
-    mirrored: bool = False
     given: object = None  # anything else that the features depend on, such as boxes to describe
 
     def read(self, short_side: int) -> Photo:
-        photo = read_photo(self.image, short_side)
-        if self.mirrored:
-            return photo._replace(pixels=photo.pixels.transpose(Transpose.FLIP_LEFT_RIGHT))
-        return photo
+        return read_photo(self.image, short_side)
 
 
-def cached(views: Sequence[View], identity: object, extract: Callable[[View], Arrays]) -> list[Path]:
+def cached(
+    views: Sequence[View], identity: object, extract: Callable[[View], Arrays]
+) -> list[Path]:
     """The file that holds each view's features, extracting those that are missing."""
     folder = cache_folder("features") / digest(REVISION, identity)
     paths = [
-        folder / f"{digest(file_digest(view.image), view.mirrored, view.given)}.safetensors"
-        for view in views
+        folder / f"{digest(file_digest(view.image), view.given)}.safetensors" for view in views
     ]
     missing = [(view, path) for view, path in zip(views, paths, strict=True) if not path.exists()]
     # The processes of one run start at different places, and skip what the others have done.

@@ -40,7 +40,9 @@ class Job(ABC):
         """Weighted terms, whose mean over the processes is the loss of their joint batch."""
 
     def parameter_groups(self) -> list[dict[str, Any]]:
-        return [{"params": [weight for weight in self.network.parameters() if weight.requires_grad]}]
+        return [
+            {"params": [weight for weight in self.network.parameters() if weight.requires_grad]}
+        ]
 
     @abstractmethod
     def predict_val(self) -> Iterator[Scene]:

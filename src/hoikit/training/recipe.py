@@ -8,6 +8,7 @@ from typing import Any, Literal
 import msgspec
 import yaml
 
+from hoikit.data import Unseen
 from hoikit.errors import HoikitError
 from hoikit.files import PathLike
 from hoikit.models.folder import MODELS
@@ -17,7 +18,7 @@ SHIPPED = Path(__file__).parent / "recipes"
 MAX_DEPTH = 8  # of `extends`, and of nested keys
 
 
-class Schedule(Settings):
+class Schedule(Settings, frozen=True):
     epochs: Count = 10
     batch_size: Count = 32  # for one step of all the processes together
     accumulate: Count = 1  # parts that a process splits its share of a batch into
@@ -35,9 +36,10 @@ class Schedule(Settings):
     workers: Whole = 0
 
 
-class Recipe(Settings, kw_only=True, tag_field="model"):
+class Recipe(Settings, frozen=True, kw_only=True, tag_field="model"):
     seed: Whole = 0
     schedule: Schedule = Schedule()
+    unseen: Unseen = Unseen()  # classes to keep out of training, for zero-shot experiments
 
 
 Changes = Mapping[str, Any] | Iterable[str]
@@ -59,7 +61,10 @@ def read_recipe(name: PathLike, depth: int = 0) -> dict[str, Any]:
         return {"model": name}
     path = Path(name) if Path(name).is_file() else SHIPPED / f"{name}.yaml"
     if not path.is_file():
-        names = [*MODELS, *(p.relative_to(SHIPPED).as_posix()[:-5] for p in SHIPPED.rglob("*.yaml"))]
+        names = [
+            *MODELS,
+            *(p.relative_to(SHIPPED).as_posix()[:-5] for p in SHIPPED.rglob("*.yaml")),
+        ]
         raise HoikitError(f"{name}: no such model, recipe or file{_hint(str(name), names)}")
     if depth > MAX_DEPTH:
         raise HoikitError(f"{path}: 'extends' goes in a circle, or more than {MAX_DEPTH} deep")

@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hoikit.data import labelled_vocabulary, read_scenes
+from hoikit import boxes
+from hoikit.data import Unseen, labelled_vocabulary, read_scenes
+from hoikit.data.unseen import hold_out
 from hoikit.errors import HoikitError
 from hoikit.files import PathLike, digest
 from hoikit.media import image_size
 from hoikit.scene import Scene
-from hoikit.vocabulary import Vocabulary
+from hoikit.vocabulary import Class, Vocabulary
 
 
 class Source(NamedTuple):
@@ -20,17 +22,18 @@ class Source(NamedTuple):
     path: Path
     scenes: list[Scene]
     vocabulary: Vocabulary
+    hidden: list[np.ndarray]  # for each scene, pairs (K, 2, 4) that a zero-shot filter removed
 
 
 class Sources(NamedTuple):
     photos: list[Source]
     boxes_only: list[Source]
     val: Source | None
+    vocabulary: Vocabulary  # of the training files, with their unseen classes
 
     @property
-    def vocabulary(self) -> Vocabulary:
-        training = self.photos + self.boxes_only
-        return Vocabulary(name for source in training for name in source.vocabulary)
+    def seen(self) -> Vocabulary:
+        return _joined(self.photos + self.boxes_only)
 
     def fingerprint(self) -> str:
         """Changes with the labels, but not with where the files lie."""
@@ -43,36 +46,66 @@ class Sources(NamedTuple):
 
 
 def read_sources(
-    data: Sequence[PathLike], boxes_only: Sequence[PathLike], val: PathLike | None
+    data: Sequence[PathLike],
+    boxes_only: Sequence[PathLike] = (),
+    val: PathLike | None = None,
+    unseen: Unseen | None = None,
 ) -> Sources:
+    """Read the files, and remove the unseen classes' labels before any model can see them."""
     if not data:
         raise HoikitError("training needs at least one file of labelled photos")
-    sources = Sources(
-        [_read(path, pixels=True) for path in data],
-        [_read(path, pixels=False) for path in boxes_only],
-        None if val is None else _read(val, pixels=True),
-    )
-    if not any(scene.interactions for source in sources.photos for scene in source.scenes):
+    training = [_read(path, "train", pixels=True) for path in data]
+    training += [_read(path, "train", pixels=False) for path in boxes_only]
+    vocabulary = _joined(training)
+    if unseen is not None and unseen != Unseen():
+        occurring = Vocabulary.from_scenes(scene for source in training for scene in source.scenes)
+        classes = unseen.among(vocabulary | occurring)
+        training = [_without(source, classes, unseen.whole_pairs) for source in training]
+    photos = training[: len(data)]
+    if not any(scene.interactions for source in photos for scene in source.scenes):
         raise HoikitError(f"{data[0]}: labels no interaction, so there is nothing to learn")
-    return sources
+    held_out = None if val is None else _read(val, "test", pixels=True)
+    return Sources(photos, training[len(data) :], held_out, vocabulary)
 
 
-def _read(path: PathLike, pixels: bool) -> Source:
-    scenes = list(read_scenes(path))
+def _joined(sources: list[Source]) -> Vocabulary:
+    return Vocabulary(name for source in sources for name in source.vocabulary)
+
+
+def _without(source: Source, unseen: set[Class], whole_pairs: bool) -> Source:
+    scenes, hidden = zip(*(hold_out(s, unseen, whole_pairs) for s in source.scenes), strict=True)
+    seen = Vocabulary(name for name in source.vocabulary if name not in unseen)
+    return Source(source.path, list(scenes), seen, list(hidden))
+
+
+def _read(path: PathLike, part: str, pixels: bool) -> Source:
+    scenes = list(read_scenes(path, part=part))
     if not scenes:
         raise HoikitError(f"{path}: holds no scenes")
-    for scene in scenes if pixels else ():
-        if not Path(scene.image).is_file():
+    for scene in scenes:
+        size = stated = scene.width, scene.height
+        if pixels and not Path(scene.image).is_file():
             raise HoikitError(
                 f"{path}: the image {scene.image} is missing; "
                 "pass labels that have no photos as --boxes-only"
             )
-        if (size := image_size(scene.image)) != (scene.width, scene.height):
+        if pixels and (size := image_size(scene.image)) != stated and any(stated):
             raise HoikitError(
                 f"{path}: {scene.image} is {size[0]} x {size[1]} when upright, "
                 f"but is labelled as {scene.width} x {scene.height}"
             )
-    return Source(Path(path), scenes, labelled_vocabulary(path, scenes))
+        if not all(size):
+            raise HoikitError(f"{path}: {scene.image}: labels without photos need width and height")
+        scene.width, scene.height = size
+    hidden = [np.zeros((0, 2, 4))] * len(scenes)
+    return Source(Path(path), scenes, labelled_vocabulary(path, scenes), hidden)
+
+
+def unjudged(pairs: np.ndarray, scene: Scene, hidden: np.ndarray) -> np.ndarray:
+    """Which candidate pairs (P, 2, 4) the labels are silent on, and so are no negatives."""
+    strangers = boxes_of(scene)[[instance.unlabelled for instance in scene.instances]]
+    unlabelled = (boxes.iou(pairs[:, :1], strangers) >= 0.5).any(1)
+    return np.logical_or(unlabelled, (boxes.pair_iou(pairs[:, None], hidden) >= 0.5).any(1))
 
 
 def boxes_of(scene: Scene) -> np.ndarray:

@@ -67,7 +67,9 @@ def convert_missing(graphs: Sequence[Graph]) -> None:
     )
     if child.returncode:
         reason = child.stdout.decode(errors="replace").strip().rpartition("\n")[2]
-        raise HoikitError(reason or f"converting the networks failed with status {child.returncode}")
+        raise HoikitError(
+            reason or f"converting the networks failed with status {child.returncode}"
+        )
 
 
 def _store(graph: Graph) -> None:
@@ -92,7 +94,9 @@ def _convert(network: Any) -> Any:
     example = network.example()
     tensors = tuple(tensor for tensor, _ in example)
     with warnings.catch_warnings(action="ignore"), pretrained.quiet(), torch.no_grad():
-        decoder = TorchScriptPythonDecoder(torch.jit.trace(network, tensors, check_trace=False), example_input=tensors)
+        decoder = TorchScriptPythonDecoder(
+            torch.jit.trace(network, tensors, check_trace=False), example_input=tensors
+        )
     front_end = FrontEndManager().load_by_framework("pytorch")
     source = front_end.load(decoder)
     for place, (tensor, varying) in zip(source.get_inputs(), example, strict=True):

@@ -6,7 +6,7 @@ from hoikit.models.vision.detector import DetectorSettings
 from hoikit.settings import Count, Settings, Share, Weight, Whole
 
 
-class FeatureSettings(Settings):
+class FeatureSettings(Settings, frozen=True):
     """Everything that the frozen features of a photo depend on."""
 
     detector: DetectorSettings = DetectorSettings()
@@ -18,16 +18,16 @@ class FeatureSettings(Settings):
     overlap: Share = 0.5  # boxes of one class that overlap more are duplicates
 
 
-class HeadSettings(Settings):
+class HeadSettings(Settings, frozen=True):
     members: Count = 5  # each is trained without one fold of the photos; their logits are averaged
     width: Count = 96
     rounds: Whole = 1  # of competition between the pairs that share a box
     appearance: Count = 24  # what each frozen embedding is squeezed to
     dropout: Share = 0.1
-    feature_dropout: Share = 0.5
+    feature_dropout: Share = 0.3
 
 
-class Shape(Settings):
+class Shape(Settings, frozen=True):
     """The head's settings, and the widths of the frozen embeddings that it reads."""
 
     head: HeadSettings
@@ -35,7 +35,7 @@ class Shape(Settings):
     region_width: Count
 
 
-class Calibration(Settings):
+class Calibration(Settings, frozen=True):
     """score = sigmoid(slope * logit(p) + shift), where p = head * (person * object) ** power."""
 
     power: Weight = 1.0
@@ -43,7 +43,7 @@ class Calibration(Settings):
     shift: float = 0.0
 
 
-class Config(ModelConfig, kw_only=True, tag="duet"):
+class Config(ModelConfig, frozen=True, kw_only=True, tag="duet"):
     features: FeatureSettings
     shape: Shape
     calibration: Calibration

@@ -21,7 +21,6 @@ class Features(NamedTuple):
     pairs: np.ndarray  # (P, 2) person and object
     embeddings: np.ndarray | None = None  # (N, D) the detector's
     regions: np.ndarray | None = None  # (1 + N + P, E) the image, each box, each pair's union
-    means: np.ndarray | None = None
 
 
 def pair_up(labels: np.ndarray) -> np.ndarray:
@@ -59,22 +58,20 @@ class Extractor:
         labels = np.array(self.detector.labels)[found.scores.argmax(1)]
         kept = choose(found, labels, self.settings)
         corners, pairs = found.boxes[kept], pair_up(labels[kept])
-        regions = means = None
-        if len(pairs):  # most of the cost of a photo that shows nobody is saved here
+        regions = None
+        if len(pairs):  # a photo with no pair needs no encoder pass
             unions = boxes.union(corners[pairs[:, 0]], corners[pairs[:, 1]])
             places = np.concatenate([[[0, 0, 1, 1]], corners, unions])
-            regions, means = self._encode(
+            (regions,) = self._encode(
                 pixels.resize(photo.pixels, (self._side, self._side)),
                 pixels.coverage(places, self._cells, self._cells),
             )
             regions = (regions / np.linalg.norm(regions, axis=1, keepdims=True)).astype(np.float16)
-            means = means[: 1 + len(kept)].astype(np.float16)
         return Features(
-            corners * np.float32([photo.width, photo.height] * 2),
+            corners * photo.scale,
             labels[kept],
             found.scores[kept].max(1),
             pairs,
             found.embeddings[kept].astype(np.float16),
             regions,
-            means,
         )

@@ -15,7 +15,7 @@ from hoikit.vocabulary import Vocabulary
 def sentences(vocabulary: Vocabulary, labels: Iterable[str]) -> list[str]:
     """All that must be embedded to score this vocabulary among boxes with these labels."""
     parts = [*vocabulary, *((verb, None) for verb in vocabulary.verbs)]
-    parts += [(None, label) for label in sorted({*labels, *vocabulary.objects})]  # type: ignore[misc]
+    parts += [(None, label) for label in sorted({*labels, *vocabulary.objects})]
     return list(dict.fromkeys(caption(verb, thing) for verb, thing in parts))
 
 
@@ -64,7 +64,9 @@ class Inputs(NamedTuple):
     questions: np.ndarray
 
 
-def assemble(samples: Sequence[Sample], book: Phrasebook, shape: Shape) -> tuple[Inputs, np.ndarray]:
+def assemble(
+    samples: Sequence[Sample], book: Phrasebook, shape: Shape
+) -> tuple[Inputs, np.ndarray]:
     """Pack images into one set of boxes and pairs. No pair links two images.
 
     Also returns the vocabulary index of each question: one for every pair and every class that has

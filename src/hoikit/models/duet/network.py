@@ -1,6 +1,5 @@
 """duet's pair head: several small members, whose logits are averaged."""
 
-import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +13,6 @@ from hoikit.models.folder import load_weights
 
 NAME_WIDTH = 32
 FACTS = 4
-X = os.environ.get("X", "").split(",")
 
 
 class Evidence(NamedTuple):
@@ -94,20 +92,18 @@ class Member(nn.Module):
         as_person, as_thing = self.look_box(seen.boxes).chunk(2, 1)
         near, far = self.look_region(seen.regions).chunk(2, 1)
         looks = [as_person.index_select(0, pairs[:, 0]), as_thing.index_select(0, pairs[:, 1])]
-        if "nobox" in X: looks = [l * 0 for l in looks]
-        if "noreg" in X: near, far = near * 0, far * 0
-        looks += [side.index_select(0, views[:, k]) for k, side in enumerate((far, near, far, near))]
-        look = self.look(self.dropout(torch.cat(looks, 1)))
-        if "late" not in X: state = state + look
+        looks += [
+            side.index_select(0, views[:, k]) for k, side in enumerate((far, near, far, near))
+        ]
+        state = state + self.look(self.dropout(torch.cat(looks, 1)))
         for rivalry in self.rivalry:
             state = rivalry(state, pairs, seen.incidence)
-        if "late" in X: state = state + look
 
         # A class's weights are a function of its text, so a new class needs no new weights.
-        weights = self.text_verb(seen.verbs) + self.text_phrase(seen.phrases) * float("nophrase" not in X)
+        weights = self.text_verb(seen.verbs) + self.text_phrase(seen.phrases)
         state = F.pad(self.dropout(state) / self.look.out_features**0.5, (1, 0), value=1.0)
         learnt = state.index_select(0, questions[:, 0]) * weights.index_select(0, questions[:, 1])
-        return learnt.sum(1) + self.trust(seen.likeness * float("nosim" not in X))[:, 0]
+        return learnt.sum(1) + self.trust(seen.likeness)[:, 0]
 
 
 class PairHead(nn.Module):

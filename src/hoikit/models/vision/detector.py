@@ -14,7 +14,7 @@ from hoikit.settings import Settings, Side
 from hoikit.vocabulary import normalise
 
 
-class DetectorSettings(Settings):
+class DetectorSettings(Settings, frozen=True):
     source: str = pretrained.DETR
     short_side: Side = 480
     long_side: Side = 800

@@ -59,7 +59,11 @@ class Detr(nn.Module):
         maps = feature_maps(detr, pixels)
         queries = decode(detr, encode(detr, maps[-1], positions), positions)[-1][0]
         with torch.autocast(pixels.device.type, enabled=False):  # 16 bits would shift small boxes
-            return self.net.class_labels_classifier(queries), self.net.bbox_predictor(queries), queries
+            return (
+                self.net.class_labels_classifier(queries),
+                self.net.bbox_predictor(queries),
+                queries,
+            )
 
     def example(self) -> list[tuple[Tensor, tuple[int, ...]]]:
         return example_inputs(self.net.config.d_model)

@@ -9,7 +9,8 @@ from hoikit.pretrained import load_pretrained
 
 class RegionEncoder(nn.Module):
     """SigLIP sums its patches up with one attention query. Confining that query to a box gives an
-    embedding of the box that text can still be compared with, for a hundredth of a second pass.
+    embedding of the box that text can still be compared with, at a small fraction of a second
+    pass's cost.
     """
 
     def __init__(self, source: str) -> None:
@@ -18,7 +19,7 @@ class RegionEncoder(nn.Module):
         self.tower = getattr(tower, "vision_model", tower)
         self.config = tower.config
 
-    def forward(self, pixels: Tensor, regions: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, pixels: Tensor, regions: Tensor) -> tuple[Tensor]:
         """Pixels (1, S, S, 3) and each patch's share in each region (R, T) -> (R, D)."""
         tower, head = self.tower, self.tower.head
         tokens = tower.embeddings((pixels.float() / 127.5 - 1).permute(0, 3, 1, 2))
@@ -39,7 +40,7 @@ class RegionEncoder(nn.Module):
         logits = query @ keys.transpose(1, 2) / attention.head_dim**0.5  # (heads, 1, T)
         focus = (logits + regions.clamp(min=1e-9).log()).softmax(-1)  # (heads, R, T)
         pooled = attention.out_proj((focus @ values).transpose(0, 1).flatten(1))
-        return pooled + head.mlp(head.layernorm(pooled)), (regions / regions.sum(1, keepdim=True).clamp(min=1e-9)) @ tokens
+        return (pooled + head.mlp(head.layernorm(pooled)),)
 
     def example(self) -> list[tuple[Tensor, tuple[int, ...]]]:
         side = self.config.image_size

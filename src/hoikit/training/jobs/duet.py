@@ -1,11 +1,11 @@
 """Training duet's head on cached features.
 
-Each member of the head leaves out one fold of the photos. So one run also gives held-out predictions
-for every photo, which calibrate the scores and estimate the accuracy.
+Each member of the head leaves out one fold of the photos. So one run also gives held-out
+predictions for every photo, which calibrate the scores and estimate the accuracy.
 """
 
 import logging
-import zlib
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,6 +18,7 @@ from torch import Tensor
 from hoikit import boxes, pretrained
 from hoikit.errors import HoikitError
 from hoikit.evaluation import evaluate, judge
+from hoikit.files import digest
 from hoikit.inference.backends import open_backend
 from hoikit.inference.backends.pytorch import runner
 from hoikit.language.text_tower import embed_sentences
@@ -35,13 +36,13 @@ from hoikit.training import calibration
 from hoikit.training.cache import View, cached, restore
 from hoikit.training.job import Job, weights_of
 from hoikit.training.recipe import Recipe, Schedule
-from hoikit.training.sources import Source, Sources, boxes_of, links_of
+from hoikit.training.sources import Source, Sources, boxes_of, links_of, unjudged
 from hoikit.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
 
 
-class DuetRecipe(Recipe, kw_only=True, tag="duet"):
+class DuetRecipe(Recipe, frozen=True, kw_only=True, tag="duet"):
     schedule: Schedule = Schedule(
         epochs=12, batch_size=48, rate=2e-3, weight_decay=0.1, warmup_steps=30, precision="32-true"
     )
@@ -50,8 +51,8 @@ class DuetRecipe(Recipe, kw_only=True, tag="duet"):
     drop_embeddings: Share = 0.3  # so that any detector's boxes will do
     drop_regions: Share = 0.1  # so that boxes, labels and scores alone will do
     jitter: Weight = 0.04  # of a box's size
-    boxes_only_weight: Weight = 1.0
-    power: Weight = 1.0  # of the boxes' scores
+    appearance_decay: Weight = 3.0  # weight decay for the layers that read frozen image features
+    power: Weight = 2.0  # of the boxes' scores
     precision: Share = 0.75  # that the default threshold should reach on held-out photos
 
 
@@ -59,6 +60,7 @@ class Item(NamedTuple):
     scene: Scene
     features: Path | None  # None for labels without pixels
     asked: np.ndarray  # (C,) the classes that the scene's file labels
+    hidden: np.ndarray  # (K, 2, 4) pairs to learn nothing from
     fold: int
 
 
@@ -106,11 +108,15 @@ class DuetJob(Job):
             views = [View(scene.image) for scene in source.scenes]
             paths = cached(views, extractor.identity, lambda v: extractor(v.read(side))._asdict())
         asked = np.array([name in source.vocabulary for name in self.vocabulary])
-        # Folds go by base name, so a photo that two files label is held out of both.
         return [
-            Item(scene, path, asked, zlib.crc32(f"{self.recipe.seed} {Path(scene.image).name}".encode()) % self.recipe.head.members)
-            for scene, path in zip(source.scenes, paths, strict=True)
+            Item(scene, path, asked, hidden, self._fold(scene))
+            for scene, hidden, path in zip(source.scenes, source.hidden, paths, strict=True)
         ]
+
+    def _fold(self, scene: Scene) -> int:
+        """By base name, so that a photo that two files label is held out of both."""
+        name = f"{self.recipe.seed} {Path(scene.image).name}"
+        return int(digest(name), 16) % self.recipe.head.members
 
     def _centre_inputs(self) -> None:
         """Frozen embeddings share a large common part, which says nothing about a pair."""
@@ -119,7 +125,7 @@ class DuetJob(Job):
         regions = [f.regions[: 1 + len(f.boxes)] for f in found if f.regions is not None]
         if not regions:
             raise HoikitError("the detector finds no person beside anything in the training photos")
-        embeddings = np.concatenate([f.embeddings for f in found], dtype=np.float32)
+        embeddings = np.concatenate([np.asarray(f.embeddings) for f in found], dtype=np.float32)
         statistics = {
             "text_centre": self.book.classes.mean(0),
             "region_centre": np.concatenate(regions, dtype=np.float32).mean(0),
@@ -137,7 +143,9 @@ class DuetJob(Job):
             labels = np.array([instance.label for instance in scene.instances], str)
             known = np.array([label in self.book.row for label in labels], bool)
             scores = np.ones(known.sum(), np.float32)
-            features = Features(boxes_of(scene)[known], labels[known], scores, pair_up(labels[known]))
+            features = Features(
+                boxes_of(scene)[known], labels[known], scores, pair_up(labels[known])
+            )
         return Sample(features, (scene.width, scene.height), item.asked, item.features is None)
 
     def _augment(self, sample: Sample, random: np.random.Generator) -> Sample:
@@ -155,21 +163,21 @@ class DuetJob(Job):
         return sample._replace(features=features)
 
     def collate(self, indices: np.ndarray, randoms: list[np.random.Generator]) -> Any:
+        """The head's inputs, each question's answer (Q,), and who learns from it (M, Q)."""
         items = [self.items[index] for index in indices]
         samples = [self.sample(item) for item in items]
-        verbs = {verb: column for column, verb in enumerate(self.vocabulary.verbs)}
-        truth = np.concatenate(
-            [targets(s.features, item.scene, verbs) for s, item in zip(samples, items, strict=True)]
-        )
-        inputs, classes = assemble(list(map(self._augment, samples, randoms)), self.book, self.shape)
-        pair = inputs.questions[:, 0]
-        counts = [len(sample.features.pairs) for sample in samples]
-        members = np.arange(self.recipe.head.members)[:, None]
-        folds = np.repeat([item.fold for item in items], counts)[pair]
-        weights = np.repeat([self.recipe.boxes_only_weight if s.cast else 1 for s in samples], counts)
-        counted = ((members != folds) | (len(members) == 1)) * weights[pair] / len(items)
-        columns = np.searchsorted(self.vocabulary.verbs, self.book.verbs)[classes]
-        return inputs, truth[pair, columns].astype(np.float32), counted.astype(np.float32)
+        verbs, members = self.vocabulary.verbs, np.arange(self.recipe.head.members)[:, None]
+        truth, counted = [], []
+        for item, (features, *_) in zip(items, samples, strict=True):
+            pairs = features.boxes[features.pairs]
+            truth.append(targets(pairs, item.scene, verbs))
+            learners = (members != item.fold) | (len(members) == 1)
+            counted.append(learners & ~unjudged(pairs, item.scene, item.hidden))
+        varied = list(map(self._augment, samples, randoms))
+        inputs, classes = assemble(varied, self.book, self.shape)
+        pair, verb = inputs.questions[:, 0], np.searchsorted(verbs, self.book.verbs)[classes]
+        weights = np.concatenate(counted, axis=1)[:, pair] / np.float32(len(items))
+        return inputs, np.concatenate(truth)[pair, verb], weights
 
     def losses(self, batch: Any) -> dict[str, Tensor]:
         inputs, truth, counted = batch
@@ -178,13 +186,16 @@ class DuetJob(Job):
         return {"pairs": pair_loss(logits, confidence, truth, counted) / len(logits)}
 
     def parameter_groups(self) -> list[dict[str, Any]]:
-        named = list(self.network.named_parameters())
-        import os
-        looks = [w for name, w in named if ".look" in name]
-        texts = [w for name, w in named if ".text_" in name]
-        rest = [w for name, w in named if not any(w is v for v in looks + texts)]
-        rate = self.recipe.schedule.rate
-        return [{"params": rest}, {"params": looks, "lr": rate * float(os.environ.get("LR", 0.3)), "weight_decay": float(os.environ.get("WD", 1))}, {"params": texts, "lr": rate * 0.3}]
+        def named(pattern: str) -> list[Tensor]:
+            weights = self.network.named_parameters()
+            return [weight for name, weight in weights if re.search(pattern, name)]
+
+        return [
+            {"params": named(r"^(?!.*\.(look|text))")},
+            {"params": named(r"\.look"), "weight_decay": self.recipe.appearance_decay},
+            # Adam moves a layer's output in proportion to its inputs, and these have hundreds.
+            {"params": named(r"\.text"), "lr": 0.3 * self.recipe.schedule.rate},
+        ]
 
     def _predict(self, items: list[Item], held_out: bool) -> Iterator[Scene]:
         head = runner(self.network)
@@ -200,7 +211,7 @@ class DuetJob(Job):
         return self._predict(self.val, held_out=False)
 
     def save(self, folder: Path) -> dict[str, Any]:
-        fitted, threshold, report = Calibration(self.recipe.power), 0.5, {}
+        fitted, threshold, report = Calibration(self.recipe.power), 0.5, dict[str, Any]()
         if self.recipe.head.members > 1:
             fitted, threshold, report = self._calibrate()
         write_arrays(folder / WEIGHTS, weights_of(self.network, torch.float16))
@@ -221,7 +232,12 @@ class DuetJob(Job):
             scenes = list(self._predict(items, held_out=True))
             verdicts.append(judge(source.scenes, scenes, source.vocabulary))
             result = evaluate(source.scenes, scenes, vocabulary=source.vocabulary, least=1)
-            report[str(source.path)] = {"pair_map": round(result["mean"], 2)}
+            common = [
+                ap for verb, ap in result["per_class"].items() if result["positives"][verb] > 5
+            ]
+            report[str(source.path)] = {
+                "pair_map": round(float(np.mean(common or [result["mean"]])), 2)
+            }
         logits = log_odds(np.concatenate([verdict.scores for verdict in verdicts]))
         correct = np.concatenate([verdict.correct for verdict in verdicts])
         slope, shift = 1.0, 0.0
@@ -239,16 +255,11 @@ class DuetJob(Job):
         return Calibration(self.recipe.power, slope, shift), threshold, report
 
 
-def targets(features: Features, scene: Scene, verbs: dict[str, int]) -> np.ndarray:
-    """(P, V): a pair takes the verbs of every labelled pair that it overlaps by half."""
+def targets(pairs: np.ndarray, scene: Scene, verbs: tuple[str, ...]) -> np.ndarray:
+    """(P, V): a pair (P, 2, 4) takes the verbs of every labelled pair that it overlaps by half."""
     links, names = links_of(scene)
-    candidates, labelled = features.boxes[features.pairs], boxes_of(scene)[links]
-    matched = boxes.pair_iou(candidates[:, None], labelled[None]) >= 0.5
-    truth = np.zeros((len(candidates), len(verbs)), bool)
-    for verb, hits in zip(names, matched.T, strict=True):
-        if verb in verbs:
-            truth[:, verbs[verb]] |= hits
-    return truth
+    matched = boxes.pair_iou(pairs[:, None], boxes_of(scene)[links]) >= 0.5
+    return (matched @ (np.array(names, str)[:, None] == verbs)).astype(np.float32)
 
 
 JOB = DuetJob
