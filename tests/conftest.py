@@ -9,6 +9,7 @@ from hypothesis import settings
 
 import hoikit
 
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # miniature networks only lose by threads
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -52,23 +53,30 @@ def tiny_siglip(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def tiny_bert(tmp_path_factory):
+    return tiny.language_model(tmp_path_factory.mktemp("bert"))
+
+
+@pytest.fixture(scope="session")
 def labels(tmp_path_factory):
     return tiny.dataset(tmp_path_factory.mktemp("dataset"))
 
 
 @pytest.fixture(scope="session")
-def small(tiny_detr, tiny_siglip):
+def small(tiny_detr, tiny_siglip, tiny_bert):
     """For each model, the settings that shrink it to the miniature parts."""
-    schedule = {"schedule.epochs": 2, "schedule.batch_size": 4}
+    schedule = {"schedule": {"epochs": 2, "batch_size": 4, "workers": 0}}
+    detector = {"detector": {"source": str(tiny_detr), "short_side": 64}}
+    words = {"words": {"source": str(tiny_bert)}}
+    sizes = {"augment": {"short_sides": [64, 96]}}
     return {
         "duet": schedule
         | {
-            "features.detector.source": str(tiny_detr),
-            "features.detector.short_side": 64,
-            "features.encoder": str(tiny_siglip),
-            "head.width": 16,
-            "head.members": 2,
+            "features": detector | {"encoder": str(tiny_siglip)},
+            "head": {"width": 16, "members": 2},
         },
+        "consnet": schedule | detector | words | {"visual.width": 16, "semantic.width": 16},
+        "detector": schedule | detector | sizes,
     }
 
 

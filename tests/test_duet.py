@@ -9,13 +9,14 @@ import hoikit
 from hoikit import Vocabulary
 from hoikit.inference.backends import open_backend
 from hoikit.language.phrases import caption, gerund
+from hoikit.media import read_photo
 from hoikit.models.duet.config import FeatureSettings
 from hoikit.models.duet.features import choose, pair_up
 from hoikit.models.duet.inputs import assemble
 from hoikit.models.vision import pixels
-from hoikit.models.vision.detector import Detections, DetectorSettings, ObjectDetector
+from hoikit.models.vision.detector import Detections, DetectorSettings, open_detector
 from hoikit.training.jobs.duet import DuetJob, DuetRecipe
-from hoikit.training.recipe import apply
+from hoikit.training.recipe import apply, read_changes
 from hoikit.training.sources import read_sources
 
 
@@ -42,12 +43,13 @@ def test_our_detr_equals_the_librarys(tiny_detr):
 
     photo = tiny.photo(0)
     settings = DetectorSettings(source=str(tiny_detr), short_side=64)
-    found = ObjectDetector(settings, open_backend("torch-cpu"))(photo, photo.size)
+    found = open_detector(settings, open_backend("torch-cpu"))(read_photo(photo))[0]
     image = (np.asarray(photo) / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
     with torch.no_grad():
         model = DetrForObjectDetection.from_pretrained(tiny_detr)
         expected = model(torch.tensor(image).float().permute(2, 0, 1)[None])
-    np.testing.assert_allclose(found.scores, expected.logits[0].softmax(-1)[:, :-1], atol=2e-3)
+    scores = expected.logits[0].softmax(-1)[:, :-1]
+    np.testing.assert_allclose(found.scores, scores[(scores >= 0.05).nonzero()[:, 0]], atol=2e-3)
 
 
 def test_the_whole_image_region_is_siglips_own_embedding(tiny_siglip):
@@ -72,7 +74,7 @@ def test_a_crowd_gives_a_bounded_number_of_pairs():
     left = np.arange(400) / 400
     corners = np.column_stack([left, left * 0, left + 1 / 400, left * 0 + 1])
     labels = np.array(["person", "cup"] * 200)
-    found = Detections(corners, np.linspace(0.5, 1, 400)[:, None], np.zeros((400, 1)))
+    found = Detections(corners, np.zeros(400, int), np.linspace(0.5, 1, 400)[:, None])
     kept = choose(found, labels, FeatureSettings(people=12, objects=20))
     assert sorted(kept) == sorted([*range(376, 400, 2), *range(361, 400, 2)])
     assert len(pair_up(labels[kept])) == 12 * 31
@@ -84,7 +86,7 @@ def job(small, labels, tmp_path_factory):
     shutil.copy(labels, other / "boxes.jsonl")
     (other / "vocabulary.csv").write_text("verb,object\nfeed,horse\n")
     sources = read_sources([labels], [other / "boxes.jsonl"], None)
-    return DuetJob(apply(DuetRecipe(), small["duet"]), sources, "cpu")
+    return DuetJob(apply(DuetRecipe(), read_changes(small["duet"])), sources, "cpu")
 
 
 def test_a_source_gives_no_negatives_outside_its_vocabulary(job):

@@ -142,3 +142,24 @@ def test_a_damaged_folder_is_named(folder, tmp_path, name, damage, message):
     (copy / name).write_bytes(damage((copy / name).read_bytes()))
     with pytest.raises(HoikitError, match=message):
         hoikit.load(copy)
+
+
+def test_own_boxes_replace_the_detectors(detector, folder, labels, tmp_path):
+    truth = next(hoikit.read_scenes(labels))
+    if folder.name == "phrasehoi":
+        with pytest.raises(HoikitError, match="finds its own boxes"):
+            detector.detect(truth.image, boxes=truth)
+        return
+    scene = detector.detect(truth.image, boxes=labels)
+    assert scene.interactions and scene == detector.detect(truth.image, boxes=truth.instances)
+    assert {(i.box, i.label) for i in scene.instances} <= {(i.box, i.label) for i in truth.instances}
+    person, horse, _ = truth.instances
+    for boxes in ([], [horse], [person]):
+        assert detector.detect(truth.image, boxes=boxes).interactions == []
+    crowd = detector.detect(truth.image, boxes=[person] * 200 + [horse] * 200)
+    assert 0 < len(crowd.instances) <= 32
+    with pytest.raises(HoikitError, match="the boxes are for 96 x 64"):
+        detector.detect(tiny.photo(0, (50, 50)), boxes=truth)
+    tiny.photo(0).save(tmp_path / "other.png")
+    with pytest.raises(HoikitError, match=r"other\.png: is not in"):
+        detector.detect(tmp_path / "other.png", boxes=labels)

@@ -6,7 +6,8 @@ from PIL import Image
 from hoikit import Instance, Interaction, Scene, write_scenes
 
 LABELS = ["person", "horse", "cup"]
-WORDS = "a an photo of person human with something riding holding feeding horse cup ."
+WORDS = "a an photo of person human with something riding holding feeding horse cup . nothing"
+WORDS += " ride rides hold holds feed stand pony mug"
 
 
 def detr(folder, labels=LABELS):
@@ -56,6 +57,39 @@ def siglip(folder):
     tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
     tokenizer.save(str(folder / "tokenizer.json"))
     return folder
+
+
+def language_model(folder):
+    import torch
+    from tokenizers import Tokenizer, models, pre_tokenizers, processors
+    from transformers import BertConfig, BertModel
+
+    torch.manual_seed(0)
+    words = {word: n for n, word in enumerate(["[UNK]", "[CLS]", "##back", *WORDS.split()])}
+    config = BertConfig(
+        vocab_size=len(words), hidden_size=12, num_hidden_layers=1, num_attention_heads=2,
+        intermediate_size=16, initializer_range=0.5, pad_token_id=None,
+    )  # fmt: skip
+    BertModel(config).save_pretrained(folder)
+    tokenizer = Tokenizer(models.WordPiece(words, unk_token="[UNK]"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    tokenizer.post_processor = processors.TemplateProcessing("[CLS] $A", None, [("[CLS]", 1)])
+    tokenizer.save(str(folder / "tokenizer.json"))
+    return folder
+
+
+def word_vectors(path, binary=False, header=True):
+    """Eight numbers a word, in word2vec's layout. Inflections and synonyms lie close together."""
+    random = np.random.default_rng(0)
+    vectors = {word: random.normal(size=8).astype(np.float32) for word in WORDS.split()}
+    for word, near in {"rides": "ride", "riding": "ride", "pony": "horse", "mug": "cup"}.items():
+        vectors[word] = vectors[near] + np.float32(0.2) * vectors[word]
+    with path.open("wb") as file:
+        file.write(b"%d 8\n" % len(vectors) if header else b"")
+        for word, vector in vectors.items():
+            numbers = vector.tobytes() if binary else " ".join(map(str, vector)).encode()
+            file.write(word.encode() + b" " + numbers + b"\n")
+    return vectors
 
 
 def photo(seed, size=(96, 64)):

@@ -7,12 +7,15 @@ from typing import Any
 
 import msgspec
 
+from hoikit import tables
 from hoikit.errors import HoikitError, first_line
 from hoikit.files import digest, file_digest
 
 # A head is only right with the exact frozen weights that it was trained on.
 DETR = "facebook/detr-resnet-50@1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b"
 SIGLIP = "google/siglip2-base-patch16-224@75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2"
+MINILM = "sentence-transformers/all-MiniLM-L6-v2@1110a243fdf4706b3f48f1d95db1a4f5529b4d41"
+FASTER_RCNN = "torchvision/fasterrcnn_resnet50_fpn"  # from torchvision's server, not the hub
 
 WEIGHTS = ("config.json", "model.safetensors")
 
@@ -48,6 +51,8 @@ def fetch(source: str, *names: str) -> Path:
 
 def pin(source: str) -> str:
     """`source` as a model folder should record it: an absolute path, or a hub name and commit."""
+    if source == FASTER_RCNN:
+        return source
     if Path(source).is_dir():
         return str(Path(source).resolve())
     return f"{source.partition('@')[0]}@{fetch(source, 'config.json').name}"
@@ -61,6 +66,8 @@ def identity(source: str) -> str:
 
 
 def read_config(source: str) -> dict[str, Any]:
+    if source == FASTER_RCNN:
+        return {"model_type": "faster-rcnn", "id2label": tables.coco_objects()}
     path = fetch(source, "config.json") / "config.json"
     try:
         return msgspec.json.decode(path.read_bytes(), type=dict)

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from hoikit.cli import data, detect, evaluate, train
+from hoikit.cli import data, detect, evaluate, language, train
 from hoikit.errors import HoikitError, first_line
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ app = typer.Typer(
 app.command()(detect.detect)
 app.command()(train.train)
 app.command()(evaluate.evaluate)
+app.command()(language.graph)
 app.add_typer(data.app, name="data")
 
 

@@ -23,6 +23,9 @@ def detect(
         float | None,
         typer.Option(help="The least score to keep; 0 for evaluation. Default: the model's own."),
     ] = None,
+    boxes: Annotated[
+        Path | None, typer.Option(help="Your own boxes for these images, in any label format.")
+    ] = None,
     output: Annotated[Path | None, typer.Option(help="Write scenes to this file.")] = None,
     draw: Annotated[Path | None, typer.Option(help="Save drawings in this folder.")] = None,
     device: Device = "auto",
@@ -31,7 +34,7 @@ def detect(
     from hoikit.inference import load
     from hoikit.inference.job import DetectionJob
 
-    job = DetectionJob(inputs, output, draw)
+    job = DetectionJob(inputs, output, draw, boxes)
     detector = load(model, device=device, vocabulary=vocabulary, threshold=threshold)
     job.run(detector, _show if sys.stdout.isatty() else None)
     if job.failures:

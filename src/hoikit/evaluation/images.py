@@ -32,7 +32,7 @@ class ImageIndex:
         """Yield each predicted scene with its position in the truth."""
         for scene in predictions:
             place = f"{source}: {name_of(scene)}"
-            position = self._position(scene, place)
+            position = self.position(scene, place)
             if (earlier := self.paired.get(position)) == scene.image:
                 raise HoikitError(f"{place}: occurs more than once")
             if earlier is not None:
@@ -43,7 +43,7 @@ class ImageIndex:
             self.paired[position] = scene.image
             yield position, scene
 
-    def _position(self, scene: Scene, place: str) -> int:
+    def position(self, scene: Scene, place: str) -> int:
         key = self._key(scene)
         if key in self._by_path:
             return self._by_path[key]

@@ -9,12 +9,13 @@ from functools import lru_cache
 from hoikit.errors import HoikitError
 from hoikit.files import PathLike
 from hoikit.inference.backends import open_backend
+from hoikit.inference.own_boxes import BoxSource, box_finder
 from hoikit.inference.sources import Sources, expand
-from hoikit.media import ImageSource, Photo, read_photo
+from hoikit.media import ImageSource, read_photo
 from hoikit.models.folder import find_model, model_class, read_config
-from hoikit.models.prediction import Prediction, Predictor
+from hoikit.models.prediction import Predict, Predictor
 from hoikit.scene import Scene
-from hoikit.vocabulary import Vocabulary
+from hoikit.vocabulary import Class, Vocabulary
 
 log = logging.getLogger(__name__)
 
@@ -38,9 +39,9 @@ def load(
     threshold = _checked(config.threshold if threshold is None else threshold)
     build = model_class(config.__struct_config__.tag, "predictor", "Predictor")
     backend = open_backend(device)
-    detector = Detector(build(folder, config, backend), classes, threshold)
+    predictor = build(folder, config, backend)
     backend.prepare()
-    return detector
+    return Detector(predictor, classes, threshold)
 
 
 def _checked(threshold: float) -> float:
@@ -57,7 +58,6 @@ class Detector:
         self._prepared = lru_cache(maxsize=8)(self._prepare)
         self.vocabulary = vocabulary
         self.threshold = threshold
-        self._prepared(vocabulary)
 
     def detect(
         self,
@@ -65,10 +65,14 @@ class Detector:
         *,
         vocabulary: VocabularySource = None,
         threshold: float | None = None,
+        boxes: BoxSource | None = None,
     ) -> Scene:
-        """The scene in one path, PIL image or RGB array."""
-        describe = self._describer(vocabulary, threshold)
-        return describe(image, read_photo(image, self._predictor.short_side))
+        """The scene in one path, PIL image or RGB array.
+
+        `boxes` replaces the detector's: a list of instances, a scene, or a file that has this image.
+        """
+        describe = self._describer(vocabulary, threshold, boxes)
+        return describe(image)
 
     def stream(
         self,
@@ -76,6 +80,7 @@ class Detector:
         *,
         vocabulary: VocabularySource = None,
         threshold: float | None = None,
+        boxes: BoxSource | None = None,
         on_error: Callable[[HoikitError], object] | None = None,
     ) -> Iterator[Scene]:
         """A scene for each image in the given images, folders and scene files, as it is ready.
@@ -83,40 +88,47 @@ class Detector:
         An unreadable image does not stop the others. Its error goes to `on_error`, or without that
         is raised once the rest are done.
         """
-        describe = self._describer(vocabulary, threshold)
+        describe = self._describer(vocabulary, threshold, boxes)
         failures: list[str] = []
         for image in expand(sources):
             try:
-                photo = read_photo(image, self._predictor.short_side)
+                scene = describe(image)
             except HoikitError as error:
                 if on_error is None:
                     failures.append(str(error))
                 else:
                     on_error(error)
             else:
-                yield describe(image, photo)
+                yield scene
         if failures:
             more = f" (and {len(failures) - 1} more)" if len(failures) > 1 else ""
             raise HoikitError(failures[0] + more)
 
     def _describer(
-        self, vocabulary: VocabularySource, threshold: float | None
-    ) -> Callable[[ImageSource, Photo], Scene]:
+        self, vocabulary: VocabularySource, threshold: float | None, boxes: BoxSource | None
+    ) -> Callable[[ImageSource], Scene]:
         least = _checked(self.threshold if threshold is None else threshold)
-        predict = self._prepared(
-            self.vocabulary if vocabulary is None else Vocabulary.load(vocabulary)
-        )
+        classes = self.vocabulary if vocabulary is None else Vocabulary.load(vocabulary)
+        predict = self._prepared(classes, boxes is not None)
+        find = None if boxes is None else box_finder(boxes)
 
-        def describe(image: ImageSource, photo: Photo) -> Scene:
+        def describe(image: ImageSource) -> Scene:
             path = os.fspath(image) if isinstance(image, str | os.PathLike) else ""
-            scene = predict(photo).scene(path, photo.width, photo.height, least)
+            photo = read_photo(image, self._predictor.short_side)
+            prediction = predict(photo, find(path, photo) if find else None)
+            scene = prediction.scene(path, photo.width, photo.height, least)
             return scene if path else scene.attach(photo.pixels)
 
         return describe
 
-    def _prepare(self, vocabulary: Vocabulary) -> Callable[[Photo], Prediction]:
-        obstacles = {name: self._predictor.obstacle(name) for name in vocabulary}
-        usable = Vocabulary(name for name, obstacle in obstacles.items() if obstacle is None)
+    def _prepare(self, vocabulary: Vocabulary, given: bool) -> Predict:
+        def obstacle(name: Class) -> str | None:
+            if not given and name[1] not in (None, *self._predictor.labels):
+                return f"it cannot find {name[1]!r} (pass --boxes, or see `hoikit train detector`)"
+            return self._predictor.obstacle(name)
+
+        obstacles = {name: obstacle(name) for name in vocabulary}
+        usable = Vocabulary(name for name, reason in obstacles.items() if reason is None)
         reasons = Counter(filter(None, obstacles.values()))
         why = "; ".join(reason for reason, _ in reasons.most_common(3)) or "it is empty"
         if not usable:

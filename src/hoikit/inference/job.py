@@ -18,16 +18,17 @@ log = logging.getLogger(__name__)
 class DetectionJob:
     """Checks its paths when made, before a model takes seconds to load."""
 
-    def __init__(self, inputs: Sequence[Path], output: Path | None, drawings: Path | None) -> None:
-        for path in inputs:
+    def __init__(self, inputs: Sequence[Path], output: Path | None, drawings: Path | None, boxes: Path | None = None) -> None:
+        files = [*inputs, boxes] if boxes else inputs
+        for path in files:
             if not path.exists():
                 raise HoikitError(f"{path}: no such file or folder")
         self.images = [Path(str(image)) for image in expand(inputs)]
-        self.output, self.drawings, self.failures = output, drawings, 0
+        self.output, self.drawings, self.boxes, self.failures = output, drawings, boxes, 0
         if output is not None:
             if output.is_dir():
                 raise HoikitError(f"{output}: is a folder; name a file, such as scenes.jsonl")
-            refuse_overwrite(output, [*inputs, *self.images])
+            refuse_overwrite(output, [*files, *self.images])
         if drawings is not None:
             # Drawings among the photos could replace one, and would be read as photos next time.
             target = drawings.resolve()
@@ -39,7 +40,7 @@ class DetectionJob:
 
     def run(self, detector: Detector, show: Callable[[Iterable[Scene]], None] | None) -> None:
         """Write to the output file; or else pass to `show`; or else write to standard output."""
-        scenes = detector.stream(self._nameable(), on_error=self._failed)
+        scenes = detector.stream(self._nameable(), boxes=self.boxes, on_error=self._failed)
         if self.drawings is not None:
             scenes = _drawn(scenes, self.drawings)
         if self.output is None and show is not None:

@@ -17,9 +17,9 @@ from hoikit.settings import Settings, Share
 from hoikit.vocabulary import Class
 
 FORMAT = 1
-MODELS = ("duet",)
+MODELS = ("duet", "consnet")
 SHIPPED = {"duet": Path(__file__).parent / "duet" / "shipped"}
-CONFIG, WEIGHTS = "config.json", "model.safetensors"
+CONFIG, WEIGHTS, DETECTOR = "config.json", "model.safetensors", "detector"
 
 
 class ModelConfig(Settings, frozen=True, kw_only=True, tag_field="model"):
@@ -61,6 +61,8 @@ def read_config(folder: Path) -> Any:
             raise HoikitError(f"{path}: has format {header.format}, which needs a newer hoikit")
         if header.model not in MODELS:
             raise HoikitError(f"{path}: unknown model {header.model!r}")
+        bundled = msgspec.json.encode(str(folder.resolve() / DETECTOR)).decode()
+        text = text.replace(f'"./{DETECTOR}"', bundled)
         return msgspec.json.decode(text, type=model_class(header.model, "config", "Config"))
     except msgspec.DecodeError as error:
         raise HoikitError(f"{path}: is not a hoikit model configuration: {error}") from error
@@ -87,16 +89,16 @@ def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
         )
 
 
-def load_weights(network: Any, folder: Path) -> Any:
+def load_weights(network: Any, folder: Path, name: str = WEIGHTS) -> Any:
     """Fill every weight of a PyTorch module from the folder, or fail."""
     import torch
 
-    arrays = read_arrays(folder / WEIGHTS)
+    arrays = read_arrays(folder / name)
     try:
-        network.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
+        network.load_state_dict({key: torch.tensor(array) for key, array in arrays.items()})
     except RuntimeError as error:
         reason = " ".join(str(error).split())[:200]
-        raise HoikitError(f"{folder / WEIGHTS}: does not fit {CONFIG}: {reason}") from error
+        raise HoikitError(f"{folder / name}: does not fit {CONFIG}: {reason}") from error
     return network
 
 

@@ -22,6 +22,7 @@ class Graph:
     arguments: tuple[Any, ...]
     identity: Any  # JSON-like; changes whenever the weights or the architecture do
     exact: bool = False  # too small to gain from 16-bit arithmetic
+    traceable: bool = True  # or else its shapes depend on its values, and it stays in PyTorch
 
     def build(self) -> Any:
         return resolve_name(self.builder)(*self.arguments).eval()

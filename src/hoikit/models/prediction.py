@@ -1,6 +1,6 @@
 """What every model gives for one photo, and how that becomes a scene."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -44,15 +44,20 @@ class Prediction(NamedTuple):
         return Scene(image, width, height, list(instances), interactions)
 
 
+Predict = Callable[[Photo, Sequence[Instance] | None], Prediction]
+"""A photo, and optionally the user's own boxes in it -> the scores of one vocabulary."""
+
+
 class Predictor(Protocol):
     """The part of a model that `Detector` drives. Its constructor takes (folder, config,
     backend).
     """
 
     short_side: int  # a photo need not be decoded any larger
+    labels: tuple[str, ...]  # the objects that it can find without being given boxes
 
     def obstacle(self, name: Class) -> str | None:
         """Why this class cannot be scored, or None if it can."""
 
-    def prepare(self, vocabulary: Vocabulary) -> Callable[[Photo], Prediction]:
+    def prepare(self, vocabulary: Vocabulary) -> Predict:
         """A function that scores these classes in a photo."""

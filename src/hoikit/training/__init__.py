@@ -29,7 +29,7 @@ def train(
     `recipe` is a model's name, a shipped recipe's name or a YAML file. `settings` changes it, as a
     mapping or as "key=value" texts. Returns a short report.
     """
-    require("train", "lightning", "tensorboard", "yaml")
+    require("train", "lightning", "tensorboard", "torch_geometric", "yaml")
     from hoikit.inference.backends import resolve_device
     from hoikit.training import run
     from hoikit.training.recipe import apply, read_changes, read_recipe

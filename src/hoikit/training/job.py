@@ -1,7 +1,9 @@
 """What a model must supply to be trained."""
 
+import logging
+import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +11,18 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from msgspec.structs import replace
+from hoikit import pretrained
+from hoikit.evaluation import evaluate
+from hoikit.training.sources import Source
+from hoikit.files import atomic
+from hoikit.models.folder import DETECTOR
+from hoikit.models.vision.detector import DetectorSettings
 from hoikit.scene import Scene
 from hoikit.training.recipe import Recipe
+from hoikit.vocabulary import Vocabulary
+
+log = logging.getLogger(__name__)
 
 
 class Job(ABC):
@@ -48,6 +60,10 @@ class Job(ABC):
     def predict_val(self) -> Iterator[Scene]:
         """The network's present predictions for the validation photos."""
 
+    def validate(self, val: Source) -> float:
+        """The figure that picks the best epoch."""
+        return evaluate(val.scenes, self.predict_val(), vocabulary=val.vocabulary, least=1)["mean"]
+
     @abstractmethod
     def save(self, folder: Path) -> dict[str, Any]:
         """Write the model folder, and return what is worth reporting."""
@@ -58,3 +74,26 @@ def weights_of(network: nn.Module, dtype: torch.dtype = torch.float32) -> dict[s
         name: (value.to(dtype) if value.is_floating_point() else value).cpu().numpy()
         for name, value in network.state_dict().items()
     }
+
+
+def pinned(detector: DetectorSettings) -> DetectorSettings:
+    return replace(detector, source=pretrained.pin(detector.source))
+
+
+def bundled(detector: DetectorSettings, folder: Path) -> DetectorSettings:
+    """Copy a local detector into the model folder, which then opens wherever it is moved."""
+    if not Path(detector.source).is_dir():
+        return detector
+    for name in pretrained.WEIGHTS:
+        with atomic(folder / DETECTOR / name) as scratch:
+            shutil.copyfile(Path(detector.source, name), scratch)
+    return replace(detector, source=f"./{DETECTOR}")
+
+
+def warn_of_unfound(vocabulary: Vocabulary, labels: Sequence[str]) -> None:
+    if unfound := [thing for thing in vocabulary.objects if thing not in labels]:
+        log.warning(
+            "the detector cannot find %s; teach it with `hoikit train detector`, or detect with "
+            "--boxes",
+            ", ".join(map(repr, unfound[:5])) + (" and more" if unfound[5:] else ""),
+        )

@@ -14,6 +14,7 @@ from hoikit.files import PathLike
 from hoikit.models.folder import MODELS
 from hoikit.settings import Count, Settings, Share, Weight, Whole
 
+TRAINABLE = (*MODELS, "detector")
 SHIPPED = Path(__file__).parent / "recipes"
 MAX_DEPTH = 8  # of `extends`, and of nested keys
 
@@ -57,12 +58,12 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, An
 
 def read_recipe(name: PathLike, depth: int = 0) -> dict[str, Any]:
     """The dotted keys that a model's name, a shipped recipe's name or a YAML file sets."""
-    if name in MODELS:
+    if name in TRAINABLE:
         return {"model": name}
     path = Path(name) if Path(name).is_file() else SHIPPED / f"{name}.yaml"
     if not path.is_file():
         names = [
-            *MODELS,
+            *TRAINABLE,
             *(p.relative_to(SHIPPED).as_posix()[:-5] for p in SHIPPED.rglob("*.yaml")),
         ]
         raise HoikitError(f"{name}: no such model, recipe or file{_hint(str(name), names)}")
@@ -75,8 +76,8 @@ def read_recipe(name: PathLike, depth: int = 0) -> dict[str, Any]:
     if base := keys.pop("extends", None):
         beside = path.parent / str(base)
         keys = read_recipe(beside if beside.is_file() else str(base), depth + 1) | keys
-    if keys.get("model") not in MODELS:
-        raise HoikitError(f"{path}: 'model' must be one of {', '.join(MODELS)}")
+    if keys.get("model") not in TRAINABLE:
+        raise HoikitError(f"{path}: 'model' must be one of {', '.join(TRAINABLE)}")
     return keys
 
 

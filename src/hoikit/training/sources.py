@@ -31,9 +31,14 @@ class Sources(NamedTuple):
     val: Source | None
     vocabulary: Vocabulary  # of the training files, with their unseen classes
 
-    @property
-    def seen(self) -> Vocabulary:
-        return _joined(self.photos + self.boxes_only)
+    def require_interactions(self) -> None:
+        if not any(scene.interactions for source in self.photos for scene in source.scenes):
+            path = self.photos[0].path
+            raise HoikitError(f"{path}: labels no interaction, so there is nothing to learn")
+
+    def refuse_boxes_only(self, model: str) -> None:
+        if self.boxes_only:
+            raise HoikitError(f"{model} learns from pixels, so it cannot use --boxes-only")
 
     def fingerprint(self) -> str:
         """Changes with the labels, but not with where the files lie."""
@@ -62,8 +67,6 @@ def read_sources(
         classes = unseen.among(vocabulary | occurring)
         training = [_without(source, classes, unseen.whole_pairs) for source in training]
     photos = training[: len(data)]
-    if not any(scene.interactions for source in photos for scene in source.scenes):
-        raise HoikitError(f"{data[0]}: labels no interaction, so there is nothing to learn")
     held_out = None if val is None else _read(val, "test", pixels=True)
     return Sources(photos, training[len(data) :], held_out, vocabulary)
 

@@ -19,7 +19,6 @@ from lightning.pytorch.plugins.io import TorchCheckpointIO
 from torch.utils.data import DataLoader, Dataset
 
 from hoikit.errors import HoikitError, first_line
-from hoikit.evaluation import evaluate
 from hoikit.files import atomic
 from hoikit.progress import console
 from hoikit.training.job import Job
@@ -125,18 +124,17 @@ class Keeper(Checkpoint):
         if self.val and (epoch % schedule.validate_every == 0 or epoch == schedule.epochs):
             score = self._validate(loop, self.val, epoch) if trainer.is_global_zero else 0.0
             score = trainer.strategy.broadcast(score)
-            if score >= self.best.get("pair_map", 0):
-                self.best = {"epoch": epoch, "pair_map": score}
+            if score >= self.best.get("map", 0):
+                self.best = {"epoch": epoch, "map": score}
                 trainer.save_checkpoint(self.folder / BEST, weights_only=True)
         trainer.save_checkpoint(self.folder / LAST, weights_only=False)
 
     def _validate(self, loop: Any, val: Source, epoch: int) -> float:
         loop.network.eval()
-        scenes = list(loop.job.predict_val())
+        score = loop.job.validate(val)
         loop.network.train()
-        score = evaluate(val.scenes, scenes, vocabulary=val.vocabulary, least=1)["mean"]
-        loop.logger.log_metrics({"val/pair_map": score}, loop.global_step)
-        log.info("epoch %d: pair mAP %.2f on %s", epoch, score, val.path)
+        loop.logger.log_metrics({"val/map": score}, loop.global_step)
+        log.info("epoch %d: mAP %.2f on %s", epoch, score, val.path)
         return score
 
 

@@ -24,6 +24,10 @@ class OpenVinoBackend:
         return "bf16" if "BF16" in native else "f32"
 
     def load(self, graph: Graph) -> Runner:
+        if not graph.traceable:
+            from hoikit.inference.backends.pytorch import TorchBackend
+
+            return TorchBackend("cpu").load(graph)
         index = len(self._graphs)
         self._graphs.append(graph)
 

@@ -1,5 +1,6 @@
 """The frozen half of duet: candidate boxes, their pairs, and an embedding of each region."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from hoikit.media import Photo
 from hoikit.models.duet.config import FeatureSettings
 from hoikit.models.graph import Backend, Graph
 from hoikit.models.vision import pixels
-from hoikit.models.vision.detector import Detections, ObjectDetector
+from hoikit.models.vision.detector import Detections, open_detector
 
 
 class Features(NamedTuple):
@@ -28,13 +29,18 @@ def pair_up(labels: np.ndarray) -> np.ndarray:
     return np.argwhere((labels == "person")[:, None] & ~np.eye(len(labels), dtype=bool))
 
 
-def choose(found: Detections, labels: np.ndarray, settings: FeatureSettings) -> np.ndarray:
-    """Indices of the best people and objects, without duplicates. The caps bound a crowd's cost."""
-    scores, person = found.scores.max(1), labels == "person"
+def choose(
+    found: Detections, labels: np.ndarray, settings: FeatureSettings, given: bool = False
+) -> np.ndarray:
+    """Indices of the best people and objects. The caps bound a crowd's cost."""
+    scores, person = found.own_scores, labels == "person"
     least = np.where(person, settings.person_score, settings.object_score)
-    overlaps = boxes.iou(found.boxes[:, None], found.boxes[None]) > settings.overlap
-    kept = boxes.suppress(overlaps & (labels[:, None] == labels), scores)
-    kept = kept[(scores >= least)[kept] & (boxes.area(found.boxes[kept]) > 0)]
+    fit = (scores >= least) & (found.kinds == found.scores.argmax(1)) & (boxes.area(found.boxes) > 0)
+    kept = np.flatnonzero(fit)[np.argsort(-scores[fit], kind="stable")]
+    if not given:  # the user's own boxes are not second-guessed
+        corners, names = found.boxes[kept], labels[kept]
+        overlaps = boxes.iou(corners[:, None], corners) > settings.overlap
+        kept = kept[boxes.suppress(overlaps & (names[:, None] == names), scores[kept])]
     people, objects = kept[person[kept]], kept[~person[kept]]
     return np.concatenate([people[: settings.people], objects[: settings.objects]])
 
@@ -42,7 +48,7 @@ def choose(found: Detections, labels: np.ndarray, settings: FeatureSettings) -> 
 class Extractor:
     def __init__(self, settings: FeatureSettings, backend: Backend) -> None:
         self.settings = settings
-        self.detector = ObjectDetector(settings.detector, backend)
+        self.detector = open_detector(settings.detector, backend)
         encoder = pretrained.identity(settings.encoder)
         self.identity = ("duet", settings, self.detector.identity, encoder, backend.precision)
         # A SigLIP configuration leaves out what equals the architecture's defaults.
@@ -54,9 +60,13 @@ class Extractor:
         )
 
     def __call__(self, photo: Photo) -> Features:
-        found = self.detector(photo.pixels, (photo.width, photo.height))
-        labels = np.array(self.detector.labels)[found.scores.argmax(1)]
-        kept = choose(found, labels, self.settings)
+        return self.describe(photo, self.detector(photo)[0], self.detector.labels)
+
+    def describe(
+        self, photo: Photo, found: Detections, names: Sequence[str], given: bool = False
+    ) -> Features:
+        labels = np.array(names)[found.kinds]
+        kept = choose(found, labels, self.settings, given)
         corners, pairs = found.boxes[kept], pair_up(labels[kept])
         regions = None
         if len(pairs):  # a photo with no pair needs no encoder pass
@@ -70,8 +80,8 @@ class Extractor:
         return Features(
             corners * photo.scale,
             labels[kept],
-            found.scores[kept].max(1),
+            found.own_scores[kept],
             pairs,
-            found.embeddings[kept].astype(np.float16),
+            None if found.embeddings is None else found.embeddings[kept].astype(np.float16),
             regions,
         )

@@ -1,6 +1,6 @@
 """duet at run time: features, the head's answers, and calibrated scores."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +14,9 @@ from hoikit.models.duet.features import Extractor, Features
 from hoikit.models.duet.inputs import Phrasebook, Sample, assemble, sentences
 from hoikit.models.folder import read_arrays, trained_graph
 from hoikit.models.graph import Backend, Runner
-from hoikit.models.prediction import Prediction
+from hoikit.models.prediction import Predict, Prediction
+from hoikit.models.vision.detector import given_boxes
+from hoikit.scene import Instance
 from hoikit.vocabulary import Class, Vocabulary
 
 PHRASES = "phrases.safetensors"
@@ -47,12 +49,8 @@ def decode(features: Features, answers: Answers, calibration: Calibration) -> Pr
     )
 
 
-def obstacle(name: Class, labels: tuple[str, ...]) -> str | None:
-    if name[1] is None:
-        return "duet scores only actions that have an object"
-    if name[1] not in labels:
-        return f"the detector cannot find {name[1]!r}"
-    return None
+def obstacle(name: Class) -> str | None:
+    return "duet scores only actions that have an object" if name[1] is None else None
 
 
 class Predictor:
@@ -64,20 +62,25 @@ class Predictor:
             trained_graph("hoikit.models.duet.network:load", folder, config.shape, exact=True)
         )
         self.extract = Extractor(config.features, backend)
+        self.labels = self.extract.detector.labels
 
     def obstacle(self, name: Class) -> str | None:
         if name[0] == "no interaction" and name not in self.config.vocabulary:
             return "'no interaction' is not a verb that this model was trained on"
-        return obstacle(name, self.extract.detector.labels)
+        return obstacle(name)
 
-    def prepare(self, vocabulary: Vocabulary) -> Callable[[Photo], Prediction]:
-        config, labels = self.config, self.extract.detector.labels
-        new = [text for text in sentences(vocabulary, labels) if text not in self.vectors]
+    def prepare(self, vocabulary: Vocabulary) -> Predict:
+        config = self.config
+        new = [text for text in sentences(vocabulary, self.labels) if text not in self.vectors]
         vectors = self.vectors | embed_sentences(config.features.encoder, new)
-        book = Phrasebook(vocabulary, labels, vectors)
+        book = Phrasebook(vocabulary, self.labels, vectors)
 
-        def predict(photo: Photo) -> Prediction:
-            features = self.extract(photo)
+        def predict(photo: Photo, boxes: Sequence[Instance] | None) -> Prediction:
+            if boxes is None:
+                features = self.extract(photo)
+            else:
+                found = given_boxes(boxes, list(book.row), photo)
+                features = self.extract.describe(photo, found, list(book.row), given=True)
             sample = Sample(features, (photo.width, photo.height))
             return decode(features, ask(self.head, sample, book, config.shape), config.calibration)
 

@@ -1,18 +1,27 @@
 """DETR (Carion et al., 2020) from transformers, in the stages that our models need."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from transformers import DetrForObjectDetection
+from transformers.models.detr.modeling_detr import DetrFrozenBatchNorm2d
 
 from hoikit.models.vision.pixels import STRIDE
 from hoikit.pretrained import load_pretrained
 
 
+def normalise(pixels: Tensor) -> Tensor:
+    """(B, H, W, 3) bytes -> (B, 3, H, W) with ImageNet's statistics."""
+    mean = torch.tensor([123.675, 116.28, 103.53], device=pixels.device)
+    deviation = torch.tensor([58.395, 57.12, 57.375], device=pixels.device)
+    return ((pixels.float() - mean) / deviation).permute(0, 3, 1, 2)
+
+
 def feature_maps(detr: nn.Module, pixels: Tensor) -> list[Tensor]:
     """(B, H, W, 3) bytes -> the backbone's maps (B, C, h, w), finest first."""
-    mean = torch.tensor([123.675, 116.28, 103.53], device=pixels.device)  # ImageNet's
-    deviation = torch.tensor([58.395, 57.12, 57.375], device=pixels.device)
-    image = ((pixels.float() - mean) / deviation).permute(0, 3, 1, 2)
+    image = normalise(pixels)
     return [level for level, _ in detr.get_submodule("backbone")(image, image[:, 0])]
 
 
@@ -43,27 +52,69 @@ def decode(
     return outputs
 
 
+class _FrozenNorm(nn.Module):
+    """Frozen BatchNorm as one kernel. transformers' takes two, and turns 16 bits back into 32."""
+
+    def __init__(self, norm: nn.Module) -> None:
+        super().__init__()
+        for name, value in norm.named_buffers():
+            self.register_buffer(name, value)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        names = "running_mean", "running_var", "weight", "bias"
+        return nn.functional.batch_norm(maps, *map(self.get_buffer, names))
+
+
+def speed_up_training(detr: nn.Module) -> Any:
+    """The same function and the same weights, in the form that convolutions run fastest in."""
+    for name, module in list(detr.named_modules()):
+        if isinstance(module, DetrFrozenBatchNorm2d):
+            detr.set_submodule(name, _FrozenNorm(module))
+    return detr.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
 def example_inputs(width: int) -> list[tuple[Tensor, tuple[int, ...]]]:
     pixels = torch.zeros(1, 3 * STRIDE, 5 * STRIDE, 3, dtype=torch.uint8)
     return [(pixels, (1, 2)), (torch.zeros(1, 15, width), (1,))]
 
 
 class Detr(nn.Module):
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, maps: Sequence[str] = ()) -> None:
         super().__init__()
-        self.net = load_pretrained(DetrForObjectDetection, source)
+        self.net, self.maps = load_pretrained(DetrForObjectDetection, source), maps
 
     def forward(self, pixels: Tensor, positions: Tensor) -> tuple[Tensor, ...]:
-        """One image -> class logits (Q, K + 1), box logits (Q, 4) and embeddings (Q, D)."""
+        """One image -> class logits (Q, K + 1), box logits (Q, 4), embeddings (Q, D) and the maps."""
         detr = self.net.model
-        maps = feature_maps(detr, pixels)
-        queries = decode(detr, encode(detr, maps[-1], positions), positions)[-1][0]
+        *_, c3, c4, c5 = feature_maps(detr, pixels)
+        memory = encode(detr, c5, positions)
+        found = decode(detr, memory, positions)[-1][0]
+        grid = memory.transpose(1, 2).reshape(1, -1, c5.shape[2], c5.shape[3])
+        maps = {"c3": c3, "c4": c4, "c5": c5, "memory": grid}
         with torch.autocast(pixels.device.type, enabled=False):  # 16 bits would shift small boxes
-            return (
-                self.net.class_labels_classifier(queries),
-                self.net.bbox_predictor(queries),
-                queries,
-            )
+            classes, corners = self.net.class_labels_classifier, self.net.bbox_predictor
+            return classes(found), corners(found), found, *(maps[name] for name in self.maps)
 
     def example(self) -> list[tuple[Tensor, tuple[int, ...]]]:
         return example_inputs(self.net.config.d_model)
+
+
+class Memory(nn.Module):
+    """The frozen part of a DETR whose decoder is being trained."""
+
+    def __init__(self, source: str) -> None:
+        super().__init__()
+        self.detr = load_pretrained(DetrForObjectDetection, source).model
+
+    def forward(self, pixels: Tensor, positions: Tensor) -> tuple[Tensor]:
+        return (encode(self.detr, feature_maps(self.detr, pixels)[-1], positions),)
+
+    def example(self) -> list[tuple[Tensor, tuple[int, ...]]]:
+        return example_inputs(self.detr.config.d_model)
+
+
+def all_layers(detr: nn.Module, images: Tensor, positions: Tensor, mask: Tensor | None) -> Tensor:
+    """Pixels (B, H, W, 3), or their cached memory (B, T, D) -> each layer's queries (L, B, Q, D)."""
+    if images.dim() == 4:
+        images = encode(detr, feature_maps(detr, images)[-1], positions, mask)
+    return torch.stack(decode(detr, images.float(), positions, mask))

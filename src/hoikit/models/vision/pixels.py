@@ -6,6 +6,7 @@ import numpy as np
 from PIL import Image
 
 STRIDE = 32
+LEAST_SCORE = 0.05  # no detector reports a box below this
 
 
 def fit(width: int, height: int, short_side: int, long_side: int) -> tuple[int, int]:

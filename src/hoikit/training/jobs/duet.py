@@ -34,7 +34,7 @@ from hoikit.scene import Scene
 from hoikit.settings import Share, Weight
 from hoikit.training import calibration
 from hoikit.training.cache import View, cached, restore
-from hoikit.training.job import Job, weights_of
+from hoikit.training.job import Job, bundled, pinned, warn_of_unfound, weights_of
 from hoikit.training.recipe import Recipe, Schedule
 from hoikit.training.sources import Source, Sources, boxes_of, links_of, unjudged
 from hoikit.vocabulary import Vocabulary
@@ -53,7 +53,7 @@ class DuetRecipe(Recipe, frozen=True, kw_only=True, tag="duet"):
     jitter: Weight = 0.04  # of a box's size
     appearance_decay: Weight = 3.0  # weight decay for the layers that read frozen image features
     power: Weight = 2.0  # of the boxes' scores
-    precision: Share = 0.75  # that the default threshold should reach on held-out photos
+    precision: Share = 0.78  # that the default threshold should reach on held-out photos
 
 
 class Item(NamedTuple):
@@ -73,19 +73,19 @@ class DuetJob(Job):
         return DuetRecipe()
 
     def __init__(self, recipe: DuetRecipe, sources: Sources, device: str) -> None:
+        sources.require_interactions()
         self.recipe, self.sources = recipe, sources
-        detector = replace(
-            recipe.features.detector, source=pretrained.pin(recipe.features.detector.source)
-        )
+        detector = pinned(recipe.features.detector)
         encoder = pretrained.pin(recipe.features.encoder)
         self.features = replace(recipe.features, detector=detector, encoder=encoder)
         extractor = Extractor(self.features, open_backend(device))
         labels = extractor.detector.labels
-        self.vocabulary = Vocabulary(c for c in sources.vocabulary if not obstacle(c, labels))
-        if reasons := [why for name in sources.vocabulary if (why := obstacle(name, labels))]:
-            if not self.vocabulary:
-                raise HoikitError(f"{sources.photos[0].path}: has no class to learn: {reasons[0]}")
-            log.warning("left out %d classes: %s", len(reasons), reasons[0])
+        self.vocabulary = Vocabulary(name for name in sources.vocabulary if not obstacle(name))
+        if not self.vocabulary:
+            raise HoikitError(f"{sources.photos[0].path}: duet needs actions that have an object")
+        if left_out := len(sources.vocabulary) - len(self.vocabulary):
+            log.warning("left out %d classes that have no object", left_out)
+        warn_of_unfound(self.vocabulary, labels)
 
         self.photos = [self._items(source, extractor) for source in sources.photos]
         self.val = self._items(sources.val, extractor) if sources.val else []
@@ -125,12 +125,13 @@ class DuetJob(Job):
         regions = [f.regions[: 1 + len(f.boxes)] for f in found if f.regions is not None]
         if not regions:
             raise HoikitError("the detector finds no person beside anything in the training photos")
-        embeddings = np.concatenate([np.asarray(f.embeddings) for f in found], dtype=np.float32)
+        embeddings = [f.embeddings for f in found if f.embeddings is not None]
+        boxed = np.concatenate([*embeddings, np.zeros((1, self.shape.box_width))])
         statistics = {
             "text_centre": self.book.classes.mean(0),
             "region_centre": np.concatenate(regions, dtype=np.float32).mean(0),
-            "box_centre": embeddings.mean(0),
-            "box_scale": 1 / (embeddings.std(0) + 0.1),
+            "box_centre": boxed.mean(0),
+            "box_scale": 1 / (boxed.std(0) + 0.1),
         }
         for name, value in statistics.items():
             self.network.get_buffer(name).copy_(torch.from_numpy(value))
@@ -219,7 +220,7 @@ class DuetJob(Job):
         config = Config(
             threshold=threshold,
             vocabulary=self.vocabulary.classes,
-            features=self.features,
+            features=replace(self.features, detector=bundled(self.features.detector, folder)),
             shape=self.shape,
             calibration=fitted,
         )

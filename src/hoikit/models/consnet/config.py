@@ -1,0 +1,53 @@
+"""What a ConsNet is made of. The defaults are the paper's."""
+
+from typing import Literal
+
+from hoikit.language.consistency import GraphSettings
+from hoikit.language.words import WordSettings
+from hoikit.models.folder import ModelConfig
+from hoikit.models.vision.detector import DetectorSettings
+from hoikit.settings import Count, Settings, Share, Weight, Whole
+
+Maps = tuple[Literal["c3", "c4", "c5", "memory"], ...]
+
+
+class CandidateSettings(Settings, frozen=True):
+    """At test time. Training takes every box above `object_score`."""
+
+    person_score: Share = 0.5
+    object_score: Share = 0.1
+    people: Count = 10
+    objects: Count = 20
+    people_as_objects: Whole = 3  # they compete for places among the objects
+
+
+class VisualSettings(Settings, frozen=True):
+    width: Count = 1024  # of the trunks and the joint space; the other layers are fractions of it
+    layout: Literal["area", "sides"] = "area"  # what of the union box Eq. 4 divides by
+    gamma: Weight = 10.0
+    dropout: Share = 0.0  # on the appearance features
+
+
+class SemanticSettings(Settings, frozen=True):
+    kind: Literal["gat", "gcn", "sgc", "sage", "mlp", "none"] = "gat"
+    depth: Count = 3
+    width: Count = 4096
+    heads: Count = 8
+    last_heads: Count = 4
+
+
+class ScoreSettings(Settings, frozen=True):
+    interactiveness: Share = 0.01  # theta: pairs at or below it are suppressed
+    least: Share = 0.001
+
+
+class Config(ModelConfig, frozen=True, kw_only=True, tag="consnet"):
+    detector: DetectorSettings
+    maps: Maps
+    appearance_width: Count
+    candidates: CandidateSettings
+    visual: VisualSettings
+    semantic: SemanticSettings
+    words: WordSettings
+    graph: GraphSettings
+    scores: ScoreSettings

@@ -1,0 +1,140 @@
+"""ConsNet at run time: Eq. 2 and soft-NMS, against templates that were computed once."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from hoikit import boxes
+from hoikit.errors import HoikitError, require
+from hoikit.language.consistency import ConsistencyGraph, class_rows, extend_graph, list_nodes
+from hoikit.language.words import open_words
+from hoikit.media import Photo
+from hoikit.models.activations import sigmoid
+from hoikit.models.consnet import candidates
+from hoikit.models.consnet.candidates import Candidates
+from hoikit.models.consnet.config import Config
+from hoikit.models.folder import find_model, load_weights, read_arrays, read_config, trained_graph
+from hoikit.models.graph import Backend, Runner
+from hoikit.models.prediction import NO_OBJECT, Predict, Prediction
+from hoikit.models.vision.detector import given_boxes, open_detector
+from hoikit.scene import Instance
+from hoikit.vocabulary import Class, Vocabulary
+
+GRAPH, SEMANTIC = "graph.safetensors", "semantic.safetensors"
+NEGLIGIBLE = 1e-6
+
+
+def soft_nms(scores: np.ndarray, overlaps: np.ndarray) -> np.ndarray:
+    """Linear soft-NMS for every class at once: scores (P, C) and pair IoUs (P, P) -> (P, C)."""
+    waiting, final, classes = scores.T.copy(), np.zeros_like(scores.T), np.arange(scores.shape[1])
+    while len(classes) and len(overlaps):
+        best = waiting.argmax(axis=1)
+        top = waiting[np.arange(len(classes)), best]
+        going = top >= NEGLIGIBLE
+        waiting, classes, best = waiting[going], classes[going], best[going]
+        final[classes, best] = top[going]
+        waiting *= 1 - overlaps[best]
+        waiting[np.arange(len(classes)), best] = 0
+    return final.T
+
+
+def score(
+    network: Runner,
+    found: Candidates,
+    labels: Sequence[str],
+    vocabulary: Vocabulary,
+    templates: np.ndarray,
+    config: Config,
+) -> Prediction:
+    """`templates` (C, 4, D) are those of the vocabulary."""
+    person, columns = labels.index("person"), candidates.object_columns(vocabulary, labels)
+    alone = bool((columns == candidates.NO_OBJECT).any())
+    pairs = candidates.pair_up(found, person, alone, config.candidates)
+    prior = candidates.detector_prior(found.scores, pairs, person, columns)
+    classes = np.flatnonzero(prior.max(axis=0, initial=0) >= max(config.scores.least, NEGLIGIBLE))
+    scores, corners = prior[:, classes], found.boxes[pairs]
+    if len(classes):
+        layout = candidates.spatial_configuration(corners, config.visual.layout)
+        logits, interactive = network(*found.appearance[pairs.T], layout, templates[classes])
+        interactiveness = sigmoid(interactive)[:, None]  # Eq. 1
+        scores *= sigmoid(logits) * interactiveness  # Eq. 2
+        scores *= (interactiveness > config.scores.interactiveness) & (scores >= config.scores.least)
+        scores = soft_nms(scores, boxes.pair_iou(corners[:, None], corners).astype(np.float32))
+
+    # A box becomes one instance for each label under which it takes part.
+    rows, kept = np.nonzero(scores)
+    kinds = np.column_stack([np.full(len(rows), person), columns[classes[kept]]])
+    boxed = kinds >= 0
+    instances, places = np.unique((pairs[rows] * len(labels) + kinds)[boxed], return_inverse=True)
+    box, label = np.divmod(instances, len(labels))
+    ends = np.full(kinds.shape, NO_OBJECT)
+    ends[boxed] = places
+    verbs = np.array([verb for verb, _ in vocabulary])[classes[kept]]
+    names, confidence = np.array(labels)[label], found.scores[box, label]
+    return Prediction(found.boxes[box], names, confidence, ends, verbs, scores[rows, kept])
+
+
+def read_graph(folder: Path, config: Config) -> tuple[ConsistencyGraph, np.ndarray]:
+    """A trained model's graph, and each node's template (N, D)."""
+    arrays = read_arrays(folder / GRAPH)
+    templates = arrays.pop("templates")
+    return ConsistencyGraph(list_nodes(Vocabulary(config.vocabulary)), **arrays), templates
+
+
+def open_graph(folder: Path) -> ConsistencyGraph:
+    config = read_config(find_model(folder))
+    if not isinstance(config, Config):
+        raise HoikitError(f"{folder}: is not a ConsNet, so it has no consistency graph")
+    return read_graph(folder, config)[0]
+
+
+class Predictor:
+    def __init__(self, folder: Path, config: Config, backend: Backend) -> None:
+        self.folder, self.config, self.short_side = folder, config, config.detector.short_side
+        self.trained = Vocabulary(config.vocabulary)
+        self.graph, self.templates = read_graph(folder, config)
+        shape = config.appearance_width, config.visual
+        self.network = backend.load(
+            trained_graph("hoikit.models.consnet.visual:load", folder, shape, exact=True)
+        )
+        self.detector = open_detector(config.detector, backend, config.maps)
+        self.labels = self.detector.labels
+
+    def obstacle(self, name: Class) -> str | None:
+        if self.config.semantic.kind == "none" and name not in self.trained:
+            return "a ConsNet without a semantic network cannot score new classes"
+        return None
+
+    def _templates(self, vocabulary: Vocabulary) -> np.ndarray:
+        """New classes join the graph, and pass through the trained semantic network."""
+        graph, templates, config = self.graph, self.templates, self.config
+        if not {*list_nodes(vocabulary)} <= {*graph.nodes}:
+            require("train", "torch_geometric")
+            import torch
+
+            from hoikit.models.consnet.semantic import SemanticNetwork
+
+            network = SemanticNetwork(*graph.words.shape, config.visual.width, config.semantic)
+            load_weights(network, self.folder, SEMANTIC).eval()
+            graph = extend_graph(graph, vocabulary, open_words(config.words), config.graph)
+            with torch.inference_mode():
+                new = network(torch.from_numpy(graph.words), torch.from_numpy(graph.edges)).numpy()
+            # The trained nodes keep theirs, so that asking for more changes no other class's score.
+            templates = np.concatenate([templates, new[len(templates) :]])
+        return templates[class_rows(vocabulary, graph.nodes)]
+
+    def prepare(self, vocabulary: Vocabulary) -> Predict:
+        templates = self._templates(vocabulary)
+        labels = list(dict.fromkeys([*self.labels, *vocabulary.objects]))
+
+        def predict(photo: Photo, given: Sequence[Instance] | None) -> Prediction:
+            found, describe = self.detector(photo)
+            names = self.labels if given is None else labels
+            if given is not None:
+                found = given_boxes(given, labels, photo)
+            least = self.config.candidates.object_score
+            kept = candidates.gather(found, describe, photo, names, least, given is not None)
+            return score(self.network, kept, names, vocabulary, templates, self.config)
+
+        return predict

@@ -1,0 +1,61 @@
+"""The semantic embedding network (Sec. 3.3.2): from the graph's word vectors to class templates."""
+
+import warnings
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from hoikit.errors import HoikitError
+from hoikit.models.consnet.config import SemanticSettings
+
+with warnings.catch_warnings(action="ignore", category=FutureWarning):  # about its use of PyTorch
+    from torch_geometric.nn import GATConv, GCNConv, SAGEConv, SGConv
+
+
+def attention_layer(inputs: int, outputs: int, heads: int, last: bool) -> GATConv:
+    """Eq. 9 and 10, with a learnt residual. Heads are concatenated, but averaged in the last layer."""
+    if not last and outputs % heads:
+        raise HoikitError(f"semantic.width ({outputs}) must divide among {heads} heads")
+    each = outputs if last else outputs // heads
+    layer = GATConv(
+        inputs, each, heads, concat=not last, add_self_loops=False, bias=last, residual=True
+    )
+    # As in the authors' release, the neighbours start far quieter than the node itself.
+    bound = (6 / (each * (inputs + heads))) ** 0.5
+    nn.init.uniform_(layer.lin.weight, -bound, bound)
+    return layer
+
+
+class SemanticNetwork(nn.Module):
+    def __init__(self, nodes: int, words: int, width: int, settings: SemanticSettings) -> None:
+        super().__init__()
+        self.kind, depth = settings.kind, settings.depth
+        widths = list(pairwise([words, *[settings.width] * (depth - 1), width]))
+        layers: list[nn.Module]
+        match self.kind:
+            case "gat":
+                layers = [attention_layer(*pair, settings.heads, False) for pair in widths[:-1]]
+                layers.append(attention_layer(*widths[-1], settings.last_heads, True))
+            case "gcn":
+                layers = [GCNConv(*pair, add_self_loops=False) for pair in widths]
+            case "sage":
+                layers = [SAGEConv(*pair) for pair in widths]
+            case "sgc":  # all its hops come before its one linear map
+                layers = [SGConv(words, width, depth, add_self_loops=False)]
+            case "mlp":
+                layers = [nn.Linear(*pair) for pair in widths]
+            case "none":  # no language: each node is a free classifier weight
+                layers = [nn.Embedding(nodes, width)]
+                layers[0].weight.data /= width**0.5
+        self.layers = nn.ModuleList(layers)
+        self.norms = nn.ModuleList(nn.BatchNorm1d(settings.width) for _ in layers[1:])
+
+    def forward(self, words: Tensor, edges: Tensor) -> Tensor:
+        """Word vectors (N, E) and edges (2, M) -> each node's semantic embedding (N, D)."""
+        state = torch.arange(len(words), device=words.device) if self.kind == "none" else words
+        for depth, layer in enumerate(self.layers):
+            if depth:
+                state = self.norms[depth - 1](state).relu()
+            state = layer(state) if self.kind in ("mlp", "none") else layer(state, edges)
+        return state

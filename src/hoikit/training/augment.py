@@ -1,0 +1,71 @@
+"""HOI Transformer's augmentation. A draw is a small record, so it can also key cached features."""
+
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, ImageEnhance
+
+from hoikit import boxes
+from hoikit.models.vision import pixels
+from hoikit.settings import Settings, Share, Side
+
+
+class AugmentSettings(Settings, frozen=True):
+    flip: Share = 0.5
+    colour: Share = 0.5  # the chance of a change in brightness, and again in contrast
+    crop: Share = 0.5
+    short_sides: tuple[Side, ...] = (448, 480, 512, 544, 576, 608, 640)
+    long_side: Side = 900
+
+
+class Transform(NamedTuple):
+    size: tuple[int, int]
+    flip: bool = False
+    window: tuple[float, float, float, float] = (0, 0, 1, 1)  # of the photo, before the flip
+    brightness: float = 1.0
+    contrast: float = 1.0
+
+    def photo(self, image: Image.Image) -> np.ndarray:
+        """(1, H, W, 3)"""
+        if self.window != (0, 0, 1, 1):
+            x1, y1, x2, y2 = np.multiply(self.window, image.size * 2)
+            image = image.crop((int(x1), int(y1), max(round(x2), int(x1) + 1), max(round(y2), int(y1) + 1)))
+        if self.flip:
+            image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+        if self.brightness != 1:
+            image = ImageEnhance.Brightness(image).enhance(self.brightness)
+        if self.contrast != 1:
+            image = ImageEnhance.Contrast(image).enhance(self.contrast)
+        return pixels.resize(image, self.size)
+
+    def boxes(self, corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Targets of k boxes each (T, k, 4) in 0..1 -> the same, and which keep all their boxes."""
+        window = np.array(self.window)
+        moved = ((corners - np.tile(window[:2], 2)) / np.tile(boxes.size(window), 2)).clip(0, 1)
+        moved = boxes.mirror(moved, 1) if self.flip else moved
+        return moved, np.asarray((boxes.area(moved) > 0).all(axis=1))
+
+
+def draw_transform(
+    settings: AugmentSettings,
+    size: tuple[int, int],
+    corners: np.ndarray,
+    random: np.random.Generator,
+) -> Transform:
+    flip = bool(random.random() < settings.flip)
+    brightness, contrast = (
+        float(random.choice([0.8, 0.9, 1.0, 1.1, 1.2])) if random.random() < settings.colour else 1.0
+        for _ in range(2)
+    )
+    window, shown = (0.0, 0.0, 1.0, 1.0), np.array(size, float)
+    if random.random() < settings.crop:
+        # 384 to 600 pixels each way, of the photo with a short side of 400, 500 or 600.
+        scaled = shown * random.choice([400, 500, 600]) / min(size)
+        share = random.uniform(384, np.minimum(scaled, 600)) / scaled
+        x, y = (random.random(2) * (1 - share)).tolist()
+        cropped = x, y, x + float(share[0]), y + float(share[1])
+        if not len(corners) or Transform(size, window=cropped).boxes(corners)[1].any():
+            window, shown = cropped, shown * share
+    short_side = int(random.choice(settings.short_sides))
+    target = pixels.fit(*shown.tolist(), short_side, settings.long_side)
+    return Transform(target, flip, window, brightness, contrast)

@@ -1,0 +1,3 @@
+# Table 3: unseen actions.
+extends: consnet/hico-det
+unseen: {split: ua}

@@ -1,0 +1,3 @@
+# Table 3: unseen combinations, set 1. The paper reports the mean of the five.
+extends: consnet/hico-det
+unseen: {split: uc1}

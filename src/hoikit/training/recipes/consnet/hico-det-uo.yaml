@@ -1,0 +1,3 @@
+# Table 3: unseen objects.
+extends: consnet/hico-det
+unseen: {split: uo}

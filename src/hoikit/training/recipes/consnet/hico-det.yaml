@@ -1,0 +1,21 @@
+# ConsNet on HICO-DET as published (Table 2), with a hub encoder in ELMo's place.
+model: consnet
+schedule:
+  epochs: 5
+  batch_size: 64
+  optimiser: sgd
+  rate: 0.01
+  momentum: 0.9
+  weight_decay: 1.0e-4
+  warmup_steps: 500
+  warmup_from: 0.1 # the paper's 0.001; its release starts at 0.001 of the rate
+detector: {source: torchvision/fasterrcnn_resnet50_fpn, short_side: 800, long_side: 1333}
+maps: [c4] # used only with a DETR as the source: 1,024 channels, like the paper's features
+candidates: {person_score: 0.5, object_score: 0.1, people: 10, objects: 20, people_as_objects: 3}
+visual: {width: 1024, layout: area, gamma: 10, dropout: 0}
+semantic: {kind: gat, depth: 3, width: 4096, heads: 8, last_heads: 4}
+graph: {action_links: 2, object_links: 3, interaction_links: 3, visual_weight: 0.6, word_weight: 0.5}
+scores: {interactiveness: 0.01, least: 0.001}
+eta: 80
+positive_share: 0.25
+negatives_each: 50

@@ -1,0 +1,3 @@
+# Table 4: a GAT of 4 layers.
+extends: consnet/hico-det
+semantic: {depth: 4}

@@ -1,0 +1,3 @@
+# Table 4: GCN in the GAT's place.
+extends: consnet/hico-det
+semantic: {kind: gcn}

@@ -1,0 +1,3 @@
+# Table 4: the visual network alone.
+extends: consnet/hico-det
+semantic: {kind: none}

@@ -1,0 +1,3 @@
+# Table 4: SAGE in the GAT's place.
+extends: consnet/hico-det
+semantic: {kind: sage}

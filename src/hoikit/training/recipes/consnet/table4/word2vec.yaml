@@ -1,0 +1,3 @@
+# Table 4: word2vec, from a file in the working folder.
+extends: consnet/hico-det
+words: {source: GoogleNews-vectors-negative300.bin}

@@ -1,0 +1,2 @@
+# Table 1. The paper gives one schedule for both datasets.
+extends: consnet/hico-det

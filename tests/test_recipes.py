@@ -1,0 +1,32 @@
+"""Every shipped recipe trains for a few steps, on a miniature of its dataset as it is downloaded."""
+
+import pytest
+
+import hoikit
+import official
+import tiny
+from hoikit.training.recipe import SHIPPED, read_recipe
+
+NAMES = sorted(path.relative_to(SHIPPED).as_posix()[:-5] for path in SHIPPED.rglob("*.yaml"))
+
+
+@pytest.fixture(scope="module")
+def datasets(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("official")
+    tiny.word_vectors(folder / "words.txt")
+    return official.hico_det(folder / "hico"), official.v_coco(folder / "v-coco"), folder
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_recipe(name, small, datasets, tmp_path):
+    hico, v_coco, folder = datasets
+    keys, data = read_recipe(name), v_coco if "v-coco" in name else hico
+    changes = small[keys["model"]] | {"schedule.steps_per_epoch": 2, "schedule.accumulate": 1}
+    if keys.get("words.source", "").endswith((".bin", ".txt")):
+        changes["words"] = {"source": str(folder / "words.txt")}
+    options = {"data": data, "val": data, "settings": changes, "epochs": 1}
+    report = hoikit.train(name, output=tmp_path / "run", **options)
+    assert 0 <= report["best"]["map"] <= 100
+    saved = read_recipe(tmp_path / "run" / "recipe.yaml")
+    assert all(saved[key] == keys[key] for key in keys if key.startswith(("unseen", "semantic.k")))
+    assert any((tmp_path / "run" / "logs").iterdir())
