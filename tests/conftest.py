@@ -76,6 +76,7 @@ def small(tiny_detr, tiny_siglip, tiny_bert):
             "head": {"width": 16, "members": 2},
         },
         "consnet": schedule | detector | words | {"visual.width": 16, "semantic.width": 16},
+        "phrasehoi": schedule | detector | words | sizes,
         "detector": schedule | detector | sizes,
     }
 

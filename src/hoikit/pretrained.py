@@ -15,6 +15,7 @@ from hoikit.files import digest, file_digest
 DETR = "facebook/detr-resnet-50@1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b"
 SIGLIP = "google/siglip2-base-patch16-224@75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2@1110a243fdf4706b3f48f1d95db1a4f5529b4d41"
+GPT = "openai-community/openai-gpt@1e0d4f3028acbffb47fe933cea64619c5ec1a002"
 FASTER_RCNN = "torchvision/fasterrcnn_resnet50_fpn"  # from torchvision's server, not the hub
 
 WEIGHTS = ("config.json", "model.safetensors")

@@ -6,6 +6,8 @@ from typing import TypeVar
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
+from hoikit import launch
+
 T = TypeVar("T")
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -18,7 +20,7 @@ def track(items: Iterable[T], label: str, total: int | None = None) -> Iterator[
         MofNCompleteColumn(),
         console=console,
         transient=True,
-        disable=not console.is_terminal,
+        disable=not console.is_terminal or launch.rank() > 0,
         redirect_stdout=Console().is_terminal,  # data that is piped must stay on standard output
     ) as bar:
         yield from bar.track(items, total=total, description=label)

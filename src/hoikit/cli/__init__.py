@@ -19,6 +19,7 @@ app.command()(detect.detect)
 app.command()(train.train)
 app.command()(evaluate.evaluate)
 app.command()(language.graph)
+app.command()(language.words)
 app.add_typer(data.app, name="data")
 
 

@@ -26,6 +26,7 @@ def detect(
     boxes: Annotated[
         Path | None, typer.Option(help="Your own boxes for these images, in any label format.")
     ] = None,
+    branch: Annotated[str | None, typer.Option(help="For a PhraseHOI: hoi or phrase.")] = None,
     output: Annotated[Path | None, typer.Option(help="Write scenes to this file.")] = None,
     draw: Annotated[Path | None, typer.Option(help="Save drawings in this folder.")] = None,
     device: Device = "auto",
@@ -35,7 +36,7 @@ def detect(
     from hoikit.inference.job import DetectionJob
 
     job = DetectionJob(inputs, output, draw, boxes)
-    detector = load(model, device=device, vocabulary=vocabulary, threshold=threshold)
+    detector = load(model, device=device, vocabulary=vocabulary, threshold=threshold, branch=branch)
     job.run(detector, _show if sys.stdout.isatty() else None)
     if job.failures:
         raise typer.Exit(1)

@@ -1,4 +1,4 @@
-"""hoikit graph: a look inside the language that a model uses."""
+"""hoikit graph and hoikit words: a look inside the language that the models use."""
 
 from pathlib import Path
 from typing import Annotated
@@ -23,3 +23,33 @@ def graph(
         print(printable(f"{found.nodes[other].kind}: {found.nodes[other].name}"))
     if output is not None:
         draw_neighbourhood(found, row, output)
+
+
+def words(
+    name: Annotated[str, typer.Argument(help='A word or a name, such as "kiss" or "sit on".')],
+    thing: Annotated[
+        str | None, typer.Argument(metavar="OBJECT", help="The object, if it is a verb.")
+    ] = None,
+    source: Annotated[
+        str | None, typer.Option("--words", help="A file of word vectors, or a language model.")
+    ] = None,
+    similarity: Annotated[float, typer.Option(min=0, max=1, help="The least cosine.")] = 0.7,
+    count: Annotated[int, typer.Option(min=1, max=1000, help="Neighbours, and samples.")] = 10,
+) -> None:
+    """Show the neighbours that PhraseHOI's label composition swaps a word for."""
+    import numpy as np
+
+    from hoikit import pretrained
+    from hoikit.language.composition import Composer, CompositionSettings
+    from hoikit.language.words import WordSettings, open_words
+    from hoikit.vocabulary import Vocabulary
+
+    classes, random = Vocabulary([(name, thing)]), np.random.default_rng(0)
+    space = open_words(WordSettings(source or pretrained.MINILM, contextual=False))
+    composer = Composer(classes, space, CompositionSettings(count, similarity))
+    for word in filter(None, classes.classes[0]):
+        near = ", ".join(f"{other} {cosine:.2f}" for other, cosine in composer.neighbours[word])
+        print(printable(f"{word}: {near or 'none'}"))
+    for _ in range(count):
+        phrase = composer.compose(classes.classes[0], random)
+        print(printable(" ".join(filter(None, ["human", *phrase]))))

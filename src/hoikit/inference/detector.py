@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 
+from msgspec.structs import replace
+
 from hoikit.errors import HoikitError
 from hoikit.files import PathLike
 from hoikit.inference.backends import open_backend
@@ -28,13 +30,19 @@ def load(
     device: str = "auto",
     vocabulary: VocabularySource = None,
     threshold: float | None = None,
+    branch: str | None = None,
 ) -> "Detector":
     """Open the shipped model, or a trained folder.
 
-    `vocabulary` and `threshold` replace the model's own as the defaults for every call.
+    `vocabulary` and `threshold` replace the model's own as the defaults for every call. `branch`
+    chooses which of a PhraseHOI's branches answers: "hoi" or "phrase".
     """
     folder = find_model(model)
     config = read_config(folder)
+    if branch is not None:
+        if branch not in ("hoi", "phrase") or not hasattr(config, "branch"):
+            raise HoikitError(f"{model}: has no branch {branch!r}; a PhraseHOI has hoi and phrase")
+        config = replace(config, branch=branch)
     classes = Vocabulary(config.vocabulary) if vocabulary is None else Vocabulary.load(vocabulary)
     threshold = _checked(config.threshold if threshold is None else threshold)
     build = model_class(config.__struct_config__.tag, "predictor", "Predictor")
@@ -122,8 +130,12 @@ class Detector:
         return describe
 
     def _prepare(self, vocabulary: Vocabulary, given: bool) -> Predict:
+        labels = self._predictor.labels
+        if given and labels is None:
+            raise HoikitError("this model finds its own boxes, so it cannot be given any")
+
         def obstacle(name: Class) -> str | None:
-            if not given and name[1] not in (None, *self._predictor.labels):
+            if labels and not given and name[1] not in (None, *labels):
                 return f"it cannot find {name[1]!r} (pass --boxes, or see `hoikit train detector`)"
             return self._predictor.obstacle(name)
 

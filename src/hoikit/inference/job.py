@@ -4,10 +4,12 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
+from hoikit import launch
 from hoikit.data import write_scenes
 from hoikit.errors import HoikitError
 from hoikit.files import atomic, refuse_overwrite
 from hoikit.inference.detector import Detector
+from hoikit.inference.sharing import share_out
 from hoikit.inference.sources import expand
 from hoikit.progress import track
 from hoikit.scene import Scene
@@ -25,6 +27,8 @@ class DetectionJob:
                 raise HoikitError(f"{path}: no such file or folder")
         self.images = [Path(str(image)) for image in expand(inputs)]
         self.output, self.drawings, self.boxes, self.failures = output, drawings, boxes, 0
+        if launch.processes() > 1 and output is None:
+            raise HoikitError("under torchrun, pass --output: the processes cannot share a pipe")
         if output is not None:
             if output.is_dir():
                 raise HoikitError(f"{output}: is a folder; name a file, such as scenes.jsonl")
@@ -40,36 +44,40 @@ class DetectionJob:
 
     def run(self, detector: Detector, show: Callable[[Iterable[Scene]], None] | None) -> None:
         """Write to the output file; or else pass to `show`; or else write to standard output."""
-        scenes = detector.stream(self._nameable(), boxes=self.boxes, on_error=self._failed)
-        if self.drawings is not None:
-            scenes = _drawn(scenes, self.drawings)
-        if self.output is None and show is not None:
-            show(scenes)
+        if self.output is not None and launch.processes() > 1:
+            share_out(self.output, lambda part: self._scenes(detector, part), len(self.images))
+        elif self.output is None and show is not None:
+            show(self._scenes(detector, slice(None)))
         else:
-            write_scenes(scenes, self.output)
+            write_scenes(self._scenes(detector, slice(None)), self.output)
 
-    def _nameable(self) -> Iterator[Path]:
-        for image in track(self.images, "Detecting"):
-            if str(image) == str(image).encode(errors="replace").decode():
-                yield image
-            else:
-                self._failed(HoikitError(f"{image}: a scene file can hold only UTF-8 names"))
+    def _scenes(self, detector: Detector, part: slice) -> Iterator[Scene]:
+        names = dict(zip(self.images, _drawing_names(self.images), strict=True))
+        images = filter(self._nameable, track(self.images[part], "Detecting"))
+        for scene in detector.stream(images, boxes=self.boxes, on_error=self._failed):
+            if self.drawings is not None:
+                with atomic(self.drawings / names[Path(scene.image)]) as scratch:
+                    scene.draw().save(scratch, quality=92)
+            yield scene
+
+    def _nameable(self, image: Path) -> bool:
+        if not (fine := str(image) == str(image).encode(errors="replace").decode()):
+            self._failed(HoikitError(f"{image}: a scene file can hold only UTF-8 names"))
+        return fine
 
     def _failed(self, error: HoikitError) -> None:
         self.failures += 1
         log.error("%s", error)
 
 
-def _drawn(scenes: Iterable[Scene], folder: Path) -> Iterator[Scene]:
-    """Save each scene's drawing under its photo's name, numbered where names collide."""
+def _drawing_names(images: Iterable[Path]) -> Iterator[str]:
+    """Each photo's own name, numbered where names collide."""
     taken: set[str] = set()
     last: dict[str, int] = {}
-    for scene in scenes:
-        name = stem = Path(scene.image).stem
+    for image in images:
+        name = stem = image.stem
         while name.casefold() in taken:
             last[stem] = last.get(stem, 1) + 1
             name = f"{stem}-{last[stem]}"
         taken.add(name.casefold())
-        with atomic(folder / f"{name}.jpg") as scratch:
-            scene.draw().save(scratch, quality=92)
-        yield scene
+        yield f"{name}.jpg"

@@ -17,7 +17,7 @@ from hoikit.settings import Settings, Share
 from hoikit.vocabulary import Class
 
 FORMAT = 1
-MODELS = ("duet", "consnet")
+MODELS = ("duet", "consnet", "phrasehoi")
 SHIPPED = {"duet": Path(__file__).parent / "duet" / "shipped"}
 CONFIG, WEIGHTS, DETECTOR = "config.json", "model.safetensors", "detector"
 

@@ -54,7 +54,7 @@ class Predictor(Protocol):
     """
 
     short_side: int  # a photo need not be decoded any larger
-    labels: tuple[str, ...]  # the objects that it can find without being given boxes
+    labels: tuple[str, ...] | None  # what its detector finds; None if it has no separate one
 
     def obstacle(self, name: Class) -> str | None:
         """Why this class cannot be scored, or None if it can."""

@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from hoikit.errors import HoikitError, require
+from hoikit import launch
+from hoikit.errors import require
 from hoikit.files import PathLike
 
 __all__ = ["train"]
@@ -32,30 +32,19 @@ def train(
     require("train", "lightning", "tensorboard", "torch_geometric", "yaml")
     from hoikit.inference.backends import resolve_device
     from hoikit.training import run
-    from hoikit.training.recipe import apply, read_changes, read_recipe
+    from hoikit.training.recipe import resolve
     from hoikit.training.sources import read_sources
-
-    folder, leader = Path(output), os.environ.get("RANK", "0") == "0"
-    keys = read_recipe(recipe)
-    model = keys["model"]
-    keys |= read_changes(settings) | ({} if epochs is None else {"schedule.epochs": epochs})
-    if keys["model"] != model:
-        raise HoikitError("the model is chosen by the recipe, not by a setting")
-    if leader:
-        run.check_folder(folder, resume)
-
-    import torch
-
     from hoikit.training.trainer import fit
 
+    folder, leader = Path(output), launch.rank() == 0
+    if leader:
+        run.check_folder(folder, resume)
     device = resolve_device(device)
-    job_class = import_module(f"hoikit.training.jobs.{model}").JOB
-    chosen = apply(job_class.defaults(device), keys)
+    job_class, chosen = resolve(recipe, settings, device, epochs)
     sources = read_sources(_listed(data), _listed(boxes_only), val, chosen.unseen)
     if resume:
         run.check_unchanged(folder, chosen, sources)
-    torch.manual_seed(chosen.seed)
-    job = job_class(chosen, sources, device)
+    job = job_class.seeded(chosen, sources, device)
     if leader and not resume:
         run.start(folder, chosen, sources)
     best = fit(job, folder, sources.val, device)

@@ -1,6 +1,5 @@
 """Frozen features on disk, keyed by the image's content and the extractor's settings."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -8,6 +7,7 @@ import msgspec
 import numpy as np
 import safetensors.numpy
 
+from hoikit import launch
 from hoikit.files import atomic, cache_folder, digest, file_digest
 from hoikit.media import Photo, read_photo
 from hoikit.progress import track
@@ -37,7 +37,7 @@ def cached(
     ]
     missing = [(view, path) for view, path in zip(views, paths, strict=True) if not path.exists()]
     # The processes of one run start at different places, and skip what the others have done.
-    start = len(missing) * int(os.environ.get("RANK", 0)) // int(os.environ.get("WORLD_SIZE", 1))
+    start = len(missing) * launch.rank() // launch.processes()
     for view, path in track(missing[start:] + missing[:start], "Extracting features"):
         if not path.exists():
             store(path, extract(view))

@@ -5,7 +5,7 @@ import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from msgspec.structs import replace
 from hoikit import pretrained
 from hoikit.evaluation import evaluate
-from hoikit.training.sources import Source
+from hoikit.training.sources import Source, Sources
 from hoikit.files import atomic
 from hoikit.models.folder import DETECTOR
 from hoikit.models.vision.detector import DetectorSettings
@@ -26,16 +26,23 @@ log = logging.getLogger(__name__)
 
 
 class Job(ABC):
-    """The constructor takes (recipe, sources, device), and extracts or finds frozen features."""
-
     recipe: Any
     network: nn.Module
     size: int  # the number of samples
+
+    @abstractmethod
+    def __init__(self, recipe: Any, sources: Sources, device: str) -> None:
+        """Extract or find the frozen features, and build the network."""
 
     @classmethod
     @abstractmethod
     def defaults(cls, device: str) -> Recipe:
         """The settings that suit a small set on this device."""
+
+    @classmethod
+    def seeded(cls, recipe: Any, sources: Sources, device: str) -> Self:
+        torch.manual_seed(recipe.seed)  # for the network's first weights
+        return cls(recipe, sources, device)
 
     def plan(self, random: np.random.Generator) -> list[np.ndarray]:
         """One epoch: the samples of each step. Every epoch has the same number of steps."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
+from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal
 
@@ -33,7 +34,8 @@ class Schedule(Settings, frozen=True):
     clip: Weight | None = None  # the greatest gradient norm
     precision: Literal["auto", "32-true", "bf16-mixed", "16-mixed"] = "auto"
     steps_per_epoch: Count | None = None  # cuts each epoch short
-    validate_every: Count = 1
+    validate_every: Count = 1  # epochs
+    checkpoint_every: Count = 1
     workers: Whole = 0
 
 
@@ -108,6 +110,19 @@ def apply(defaults: Recipe, keys: Mapping[str, Any]) -> Any:
         return msgspec.convert(tree, type(defaults), strict=False)  # YAML reads 1e-4 as text
     except msgspec.ValidationError as error:
         raise HoikitError(f"recipe: {error}".replace("$.", "")) from error
+
+
+def resolve(
+    name: PathLike, changes: Changes, device: str, epochs: int | None = None
+) -> tuple[Any, Any]:
+    """The job class that trains this recipe, and the whole recipe."""
+    keys = read_recipe(name)
+    model = keys["model"]
+    keys |= read_changes(changes) | ({} if epochs is None else {"schedule.epochs": epochs})
+    if keys["model"] != model:
+        raise HoikitError("the model is chosen by the recipe, not by a setting")
+    job_class = import_module(f"hoikit.training.jobs.{model}").JOB
+    return job_class, apply(job_class.defaults(device), keys)
 
 
 def _parse(text: str | bytes, source: object) -> Any:

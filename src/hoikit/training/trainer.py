@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +17,7 @@ from lightning.pytorch.plugins.environments import LightningEnvironment, TorchEl
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 from torch.utils.data import DataLoader, Dataset
 
+from hoikit import launch
 from hoikit.errors import HoikitError, first_line
 from hoikit.files import atomic
 from hoikit.progress import console
@@ -81,7 +81,7 @@ class Loop(lightning.LightningModule):
         if not loss.isfinite():
             raise HoikitError(
                 f"the loss became {loss.item()} in epoch {self.current_epoch + 1}, step {index + 1}"
-                f"; {LAST} keeps the last finished epoch, if any. Try a lower schedule.rate"
+                f"; {LAST} keeps the last good state, if any. Try a lower schedule.rate"
             )
         self.log("loss", loss, prog_bar=True, batch_size=1)
         self.log_dict({f"terms/{name}": term for name, term in terms.items()}, batch_size=1)
@@ -118,8 +118,8 @@ class Keeper(Checkpoint):
         self.best = state["best"]
 
     def on_train_epoch_end(self, trainer: lightning.Trainer, loop: Any) -> None:
-        if not all(weight.isfinite().all() for weight in loop.parameters()):
-            raise HoikitError(f"the weights became non-finite; {LAST} keeps the last good epoch")
+        if not all(w.isfinite().all() for w in loop.parameters() if w.requires_grad):
+            raise HoikitError(f"the weights became non-finite; {LAST} keeps the last good state")
         epoch, schedule = trainer.current_epoch + 1, loop.schedule
         if self.val and (epoch % schedule.validate_every == 0 or epoch == schedule.epochs):
             score = self._validate(loop, self.val, epoch) if trainer.is_global_zero else 0.0
@@ -127,7 +127,8 @@ class Keeper(Checkpoint):
             if score >= self.best.get("map", 0):
                 self.best = {"epoch": epoch, "map": score}
                 trainer.save_checkpoint(self.folder / BEST, weights_only=True)
-        trainer.save_checkpoint(self.folder / LAST, weights_only=False)
+        if epoch % schedule.checkpoint_every == 0 or epoch == schedule.epochs:
+            trainer.save_checkpoint(self.folder / LAST, weights_only=False)
 
     def _validate(self, loop: Any, val: Source, epoch: int) -> float:
         loop.network.eval()
@@ -174,9 +175,8 @@ def fit(job: Job, folder: Path, val: Source | None, device: str) -> dict[str, fl
     Returns the best epoch and its score, or nothing when there is no validation set.
     """
     schedule: Schedule = job.recipe.schedule
-    cuda, launched = device.startswith("cuda"), TorchElasticEnvironment.detect()
-    local = int(os.environ["LOCAL_WORLD_SIZE"]) if launched else 1
-    processes = int(os.environ["WORLD_SIZE"]) if launched else 1
+    cuda, launched = device.startswith("cuda"), launch.launched()
+    local, processes = launch.local_processes(), launch.processes()
     if schedule.batch_size % (processes * schedule.accumulate):
         raise HoikitError(
             f"schedule.batch_size ({schedule.batch_size}) must divide evenly among {processes} "

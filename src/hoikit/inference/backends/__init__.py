@@ -4,6 +4,7 @@ import ctypes
 import re
 import sys
 
+from hoikit import launch
 from hoikit.errors import HoikitError
 from hoikit.models.graph import Backend
 
@@ -27,7 +28,9 @@ def resolve_device(device: str) -> str:
     if not re.fullmatch(r"auto|cpu|torch-cpu|cuda(:\d+)?", device):
         raise HoikitError(f"unknown device {device!r}; choose from {DEVICES}")
     if device == "auto":
-        return "cuda" if _gpus() else "cpu"
+        device = "cuda" if _gpus() else "cpu"
+    if device == "cuda" and (rank := launch.local_rank()):
+        device = f"cuda:{rank}"
     if device.startswith("cuda") and int(device.partition(":")[2] or 0) >= (count := _gpus()):
         raise HoikitError(f"device {device} is not available: PyTorch sees {count} CUDA devices")
     return device

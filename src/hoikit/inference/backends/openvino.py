@@ -1,10 +1,12 @@
 """The tuned CPU path: OpenVINO, in bfloat16 where the processor has it."""
 
+import os
 import threading
 from typing import Any
 
 import numpy as np
 
+from hoikit import launch
 from hoikit.errors import HoikitError
 from hoikit.inference.backends.conversion import convert_missing, location, ov
 from hoikit.models.graph import Graph, Runner
@@ -50,6 +52,8 @@ class OpenVinoBackend:
             "PERFORMANCE_HINT": "LATENCY",
             "ENABLE_CPU_PINNING": False,  # pinned threads of two processes would share the cores
         }
+        if launch.local_processes() > 1:
+            options["INFERENCE_NUM_THREADS"] = max((os.cpu_count() or 1) // launch.local_processes(), 1)
         path = location(graph)
         try:
             return self._core.compile_model(path, "CPU", options).create_infer_request()

@@ -44,7 +44,7 @@ class ConsNetRecipe(Recipe, kw_only=True, tag="consnet"):
         epochs=6, batch_size=128, rate=1e-3, weight_decay=0.05, warmup_steps=50
     )
     detector: DetectorSettings = DetectorSettings()
-    maps: Maps = ("c4", "c5", "memory")
+    maps: Maps = ("memory",)
     candidates: CandidateSettings = CandidateSettings()
     visual: VisualSettings = VisualSettings(width=256, layout="sides", dropout=0.5)
     semantic: SemanticSettings = SemanticSettings(width=256)

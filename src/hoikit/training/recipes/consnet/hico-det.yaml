@@ -10,7 +10,7 @@ schedule:
   warmup_steps: 500
   warmup_from: 0.1 # the paper's 0.001; its release starts at 0.001 of the rate
 detector: {source: torchvision/fasterrcnn_resnet50_fpn, short_side: 800, long_side: 1333}
-maps: [c4] # used only with a DETR as the source: 1,024 channels, like the paper's features
+maps: [c5, memory] # used only if the source is changed to a DETR
 candidates: {person_score: 0.5, object_score: 0.1, people: 10, objects: 20, people_as_objects: 3}
 visual: {width: 1024, layout: area, gamma: 10, dropout: 0}
 semantic: {kind: gat, depth: 3, width: 4096, heads: 8, last_heads: 4}

@@ -1,0 +1,1 @@
+"""PhraseHOI (Li et al., 2022), on its baseline HOI Transformer (Zou et al., 2021)."""

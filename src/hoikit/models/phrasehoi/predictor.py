@@ -1,0 +1,120 @@
+"""PhraseHOI at run time: Eq. 4 from either branch, then the same triplet NMS."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from hoikit import boxes
+from hoikit.errors import HoikitError
+from hoikit.language.phrase_vectors import PhraseEncoder
+from hoikit.media import Photo
+from hoikit.models.activations import sigmoid, softmax
+from hoikit.models.folder import read_arrays, trained_graph
+from hoikit.models.graph import Backend
+from hoikit.models.phrasehoi.config import Config
+from hoikit.models.prediction import NO_OBJECT, Predict, Prediction
+from hoikit.models.vision import pixels
+from hoikit.scene import Instance
+from hoikit.vocabulary import Class, Vocabulary
+
+TABLE = "table.safetensors"
+
+
+class Entries(NamedTuple):
+    queries: np.ndarray  # (E,)
+    classes: np.ndarray  # (E,) into the vocabulary
+    scores: np.ndarray  # (E,) before the human's
+    object_scores: np.ndarray  # (Q,)
+
+
+class Decoder:
+    """The look-up `table` (C, W) has the vocabulary's phrases first, and then any others."""
+
+    def __init__(self, config: Config, vocabulary: Vocabulary, table: np.ndarray) -> None:
+        self.config, self.vocabulary = config, vocabulary
+        self.table = table / np.linalg.norm(table, axis=1, keepdims=True)
+        self.verbs = np.array([verb for verb, _ in vocabulary])
+        self.things = np.array([thing or "" for _, thing in vocabulary])
+        index, shape = vocabulary.index, config.shape
+        self.grid = np.array(  # (objects + 1, verbs) the class of each combination, or -1
+            [[index.get((verb, thing), -1) for verb in shape.verbs] for thing in (*shape.objects, None)]
+        )
+
+    def _from_hoi_branch(self, object_logits: np.ndarray, verb_logits: np.ndarray) -> Entries:
+        """Each query names one object, and any number of verbs. Background is only a rival."""
+        objects, verbs = softmax(object_logits)[:, :-1], softmax(verb_logits)[:, :-1]
+        classes, confidence = self.grid[objects.argmax(1)], objects.max(1)
+        queries, columns = np.nonzero(classes >= 0)
+        top = np.argsort(-verbs[queries, columns], kind="stable")[: self.config.decode.top]
+        queries, columns = queries[top], columns[top]
+        scores = verbs[queries, columns] * confidence[queries]
+        return Entries(queries, classes[queries, columns], scores, confidence)
+
+    def _from_phrase_branch(self, phrases: np.ndarray) -> Entries:
+        """Each query names its nearest phrase. One that was not asked for is dropped, not replaced."""
+        cosines = phrases @ self.table.T / np.linalg.norm(phrases, axis=1, keepdims=True)
+        classes, scores = cosines.argmax(1), cosines.max(1).clip(0, 1)
+        queries = np.flatnonzero(classes < len(self.vocabulary))
+        return Entries(queries, classes[queries], scores[queries], scores)
+
+    def __call__(self, outputs: Sequence[np.ndarray], width: int, height: int) -> Prediction:
+        human, human_box, object_box, *branch = outputs
+        read = self._from_hoi_branch if self.config.branch == "hoi" else self._from_phrase_branch
+        queries, classes, scores, object_scores = read(*branch)
+        people = softmax(human)[:, 0]
+        scores, boxed = scores * people[queries], self.things[classes] != ""
+        corners = boxes.from_centre(sigmoid(np.stack([human_box, object_box], axis=1))).clip(0, 1)
+
+        pairs = corners[queries]
+        overlaps = boxes.iou(pairs[:, None], pairs) > self.config.decode.overlap  # (E, E, 2)
+        twins = (classes[:, None] == classes) & overlaps[..., 0] & (overlaps[..., 1] | ~boxed)
+        kept = boxes.suppress(twins, scores)
+        queries, classes = queries[kept], classes[kept]
+
+        labels = np.full((len(corners), 2), "person", object)
+        labels[queries, 1] = self.things[classes]
+        ends = np.column_stack([2 * queries, np.where(boxed[kept], 2 * queries + 1, NO_OBJECT)])
+        return Prediction(
+            corners.reshape(-1, 4) * (width, height, width, height),
+            labels.ravel(),
+            np.column_stack([people, object_scores]).ravel(),
+            ends,
+            self.verbs[classes],
+            scores[kept],
+        )
+
+
+class Predictor:
+    labels = None  # it finds whichever objects its classes name
+
+    def __init__(self, folder: Path, config: Config, backend: Backend) -> None:
+        if config.shape.branches not in ("both", config.branch):
+            raise HoikitError(f"{folder}: has only its {config.shape.branches} branch")
+        self.config, self.short_side = config, config.short_side
+        self.trained, self.table = Vocabulary(config.vocabulary), read_arrays(folder / TABLE)["table"]
+        builder, settings = "hoikit.models.phrasehoi.network:load", (config.shape, config.branch)
+        self.network = backend.load(trained_graph(builder, folder, settings, exact=False))
+
+    def obstacle(self, name: Class) -> str | None:
+        shape = self.config.shape
+        if self.config.branch == "hoi":
+            for word, known in zip(name, (shape.verbs, (*shape.objects, None)), strict=True):
+                if word not in known:
+                    return f"the HOI branch has no output for {word!r} (try --branch phrase)"
+        return None
+
+    def prepare(self, vocabulary: Vocabulary) -> Predict:
+        config, rows = self.config, dict(zip(self.trained, self.table, strict=True))
+        if config.branch == "phrase" and (new := [name for name in vocabulary if name not in rows]):
+            rows |= zip(new, PhraseEncoder(config.words, config.phrases)(new), strict=True)
+        known = [name for name in vocabulary | self.trained if name in rows]
+        decode = Decoder(config, vocabulary, np.array([rows[name] for name in known]))
+
+        def predict(photo: Photo, given: Sequence[Instance] | None) -> Prediction:
+            size = pixels.fit(photo.width, photo.height, config.short_side, config.long_side)
+            inputs = pixels.detr_inputs(photo.pixels, size, config.shape.detr["d_model"])
+            return decode(self.network(*inputs), photo.width, photo.height)
+
+        return predict

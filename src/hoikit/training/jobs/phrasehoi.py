@@ -1,0 +1,153 @@
+"""Training PhraseHOI, end to end or on a frozen encoder's cached memory."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+import torch
+from msgspec.structs import replace
+from torch import Tensor
+from transformers import DetrForObjectDetection
+
+from hoikit import pretrained
+from hoikit.errors import HoikitError
+from hoikit.inference.backends.pytorch import runner
+from hoikit.language.composition import Composer, CompositionSettings
+from hoikit.language.phrase_vectors import PhraseEncoder, PhraseSettings
+from hoikit.language.words import WordSettings
+from hoikit.models.folder import WEIGHTS, write_arrays, write_config
+from hoikit.models.phrasehoi import loss
+from hoikit.models.phrasehoi.config import Branches, Config, DecodeSettings, LossSettings, Shape
+from hoikit.models.phrasehoi.network import OneBranch, PhraseHoi
+from hoikit.models.phrasehoi.predictor import TABLE, Decoder
+from hoikit.models.vision.detector import DetectorSettings, detector_labels
+from hoikit.models.vision.detr import speed_up_training
+from hoikit.scene import Scene
+from hoikit.settings import Share, Weight
+from hoikit.training.job import weights_of
+from hoikit.training.jobs.detr_base import DetrJob, DetrRecipe, Targets
+from hoikit.training.recipe import Schedule
+from hoikit.training.sources import Sources
+
+
+class PhraseHoiRecipe(DetrRecipe, kw_only=True, tag="phrasehoi"):
+    """The defaults suit a small set on a GPU. `phrasehoi/hico-det-r50` has the paper's."""
+
+    schedule: Schedule = Schedule(epochs=100, batch_size=8, rate=1e-4, clip=0.1, warmup_steps=100, workers=4)
+    detector: DetectorSettings = DetectorSettings(short_side=640, long_side=900)
+    background_weight: Weight = 0.02
+    branches: Branches = "both"  # those that are trained
+    keep: Branches = "both"  # those of them that the model folder keeps
+    heads: Literal["random", "detr"] = "detr"
+    words: WordSettings = WordSettings(contextual=False)
+    phrases: PhraseSettings = PhraseSettings()
+    composition: CompositionSettings = CompositionSettings()
+    loss: LossSettings = LossSettings()
+    decode: DecodeSettings = DecodeSettings()
+    threshold: Share = 0.3
+
+
+class PhraseHoiJob(DetrJob):
+    recipe: PhraseHoiRecipe
+    network: PhraseHoi
+
+    @classmethod
+    def defaults(cls, device: str) -> PhraseHoiRecipe:
+        if device.startswith("cuda"):
+            return PhraseHoiRecipe()
+        schedule = Schedule(epochs=36, batch_size=16, rate=3e-4, clip=0.1, warmup_steps=50)
+        return PhraseHoiRecipe(schedule=schedule, detector=DetectorSettings(), cached_views=2, dropout=0.0)
+
+    def __init__(self, recipe: PhraseHoiRecipe, sources: Sources, device: str) -> None:
+        sources.refuse_boxes_only("PhraseHOI")
+        sources.require_interactions()
+        kept = recipe.branches if recipe.keep == "both" else recipe.keep
+        if recipe.branches not in ("both", kept):
+            raise HoikitError(f"keep: the {kept} branch is not among those trained")
+        if pretrained.read_config(recipe.detector.source).get("model_type") != "detr":
+            raise HoikitError(f"{recipe.detector.source}: PhraseHOI starts from a DETR")
+        self.vocabulary = vocabulary = sources.vocabulary
+        # Without a phrase branch no words are needed, and the table only numbers the classes.
+        plain = recipe.branches == "hoi"
+        phrases = PhraseSettings("random") if plain else recipe.phrases
+        self.encoder = PhraseEncoder(WordSettings() if plain else recipe.words, phrases)
+        self.table = self.encoder(vocabulary.classes)
+        composition = replace(recipe.composition, similarity=1.0) if plain else recipe.composition
+        self.composer = Composer(vocabulary, self.encoder.words, composition)
+        self.encoder.prepare([v for name in vocabulary for v in self.composer.variants(name)])
+
+        scenes = [scene for source in sources.photos for scene in source.scenes]
+        super().__init__(recipe, sources, device, scenes)
+        source = self.detector.source
+        detector = pretrained.load_pretrained(DetrForObjectDetection, source, dropout=recipe.dropout)
+        detr = msgspec.json.decode(detector.config.to_json_string(use_diff=False))
+        detr.pop("_name_or_path", None)
+        shape = Shape(detr, vocabulary.objects, vocabulary.verbs, self.table.shape[1], recipe.branches)
+        self.network = PhraseHoi(speed_up_training(detector.model), shape)
+        if recipe.heads == "detr":
+            self.network.start_from(detector, detector_labels(source), shape.objects)
+        self.freeze(self.network.detr)
+        self.network.register_buffer("table", torch.from_numpy(self.table), persistent=False)
+        self.config = Config(
+            vocabulary=vocabulary.classes,
+            threshold=recipe.threshold,
+            short_side=recipe.detector.short_side,
+            long_side=recipe.detector.long_side,
+            shape=replace(shape, branches=kept),
+            words=recipe.words if plain else recipe.words.pinned(),
+            phrases=phrases,
+            decode=recipe.decode,
+            branch="phrase" if kept == "phrase" else "hoi",
+        )
+        objects = {name: row for row, name in enumerate((*shape.objects, None))}
+        verbs = {name: row for row, name in enumerate(shape.verbs)}
+        self.numbers = np.array([(objects[thing], verbs[verb]) for verb, thing in vocabulary])
+
+    def targets(self, scene: Scene) -> Targets:
+        """An action without an object repeats the person's box, which the loss then ignores."""
+        index, corners, classes = self.vocabulary.index, [], []
+        for person, verb, thing, _ in scene.triplets():
+            if (name := (verb, thing.label if thing else None)) in index:
+                corners.append((person.box, (thing or person).box))
+                classes.append(index[name])
+        fractions = np.array(corners).reshape(-1, 2, 4) / ([scene.width, scene.height] * 2)
+        return Targets(fractions, np.array(classes, np.int64)[:, None])
+
+    def collate(self, indices: np.ndarray, randoms: list[np.random.Generator]) -> Any:
+        batch, names = super().collate(indices, randoms), self.vocabulary.classes
+        classes = batch.classes[..., 0]
+        phrases = np.zeros((*classes.shape, self.table.shape[1]), np.float32)
+        for image, (count, random) in enumerate(zip(batch.counts, randoms, strict=True)):
+            if composed := [self.composer.compose(names[c], random) for c in classes[image, :count]]:
+                phrases[image, :count] = self.encoder(composed)
+        objects, verbs = np.moveaxis(self.numbers[classes], -1, 0)
+        boxed = (objects < len(self.vocabulary.objects)).astype(np.float32)
+        targets = loss.Targets(batch.boxes, objects, verbs, classes, boxed, phrases, batch.counts)  # type: ignore[arg-type]
+        return (batch.images, batch.positions, batch.mask), targets
+
+    def losses(self, batch: Any) -> dict[str, Tensor]:
+        inputs, targets = batch
+        outputs, recipe = self.network(*inputs), self.recipe
+        table = self.network.get_buffer("table")
+        with torch.autocast(table.device.type, enabled=False):
+            return loss.losses(outputs, targets, table, recipe.loss, recipe.background_weight)
+
+    def predict_val(self, branch: Any = None) -> Iterator[Scene]:
+        config = replace(self.config, branch=branch or self.config.branch)
+        network = runner(OneBranch(self.network, config.branch))
+        decode = Decoder(config, self.vocabulary, self.table)
+        for scene, inputs in self.val_inputs():
+            prediction = decode(network(*inputs), scene.width, scene.height)
+            yield prediction.scene(scene.image, scene.width, scene.height)
+
+    def save(self, folder: Path) -> dict[str, Any]:
+        self.network.keep(self.config.shape.branches)
+        write_arrays(folder / WEIGHTS, weights_of(self.network))
+        write_arrays(folder / TABLE, {"table": self.table})
+        write_config(folder, self.config)
+        return {"classes": len(self.vocabulary), "branches": self.config.shape.branches}
+
+
+JOB = PhraseHoiJob

@@ -1,0 +1,3 @@
+# Table 6: a random vector for each word.
+extends: phrasehoi/table6/word2vec
+phrases: {method: random}
