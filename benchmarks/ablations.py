@@ -22,6 +22,14 @@ from hoikit.training.recipe import read_changes, resolve
 from hoikit.training.sources import read_sources
 
 Rows = dict[str, dict[str, Any]]
+BASE: Rows = {
+    "consnet": {"schedule.epochs": 14, "schedule.precision": "32-true"},
+    # The whole decoder and every head train, so that the phrase branch has something to shape.
+    "phrasehoi": {
+        "schedule.epochs": 30, "schedule.rate": 6e-4, "schedule.precision": "32-true",
+        "head_rate": 5, "heads": "detr", "frozen": [],
+    },
+}  # fmt: skip
 HELD_OUT = {
     # Each verb and each object here is still seen, in another class.
     "combinations": {
@@ -57,13 +65,13 @@ def run(arguments: argparse.Namespace, changes: dict[str, Any]) -> dict[str, flo
     from hoikit.training.trainer import fit
 
     model, device = arguments.table.partition("-")[0], resolve_device(arguments.device)
-    changes = changes | {"schedule.checkpoint_every": 10**6} | read_changes(arguments.set)
-    job_class, recipe = resolve(model, changes, "cpu")  # the same small recipe on any device
-    sources = read_sources([arguments.data], [], arguments.val, recipe.unseen)
+    changes = BASE[model] | changes | {"schedule.checkpoint_every": 10**6} | read_changes(arguments.set)
+    sources = read_sources([arguments.data], [], arguments.val)
+    job_class, recipe = resolve(model, changes, "cpu", sources.photo_count)  # alike on any device
     kept = Path(arguments.work, f"{digest(recipe, sources.fingerprint())}.json")
     if kept.exists():
         return json.loads(kept.read_text())
-    job = job_class.seeded(recipe, sources, device)
+    job = job_class.create(recipe, sources, device)
     with tempfile.TemporaryDirectory() as folder:
         fit(job, Path(folder), None, device)
     if model == "phrasehoi":

@@ -1,6 +1,6 @@
 """Time PhraseHOI's training step at the paper's image size, beside plain float32 eager training.
 
-    python benchmarks/training.py labels.jsonl [--batch 16] [--device cuda]
+    python benchmarks/training.py labels.jsonl [--batch 64] [--device cuda]
 
 Both train the same network with the same loss on the same augmented batches, loaded in advance. The
 plain one has transformers' backbone as it comes, float32 and the default AdamW.
@@ -18,16 +18,17 @@ from hoikit.training.recipe import resolve
 from hoikit.training.sources import read_sources
 from hoikit.training.trainer import Batches
 
-STEPS = 12
+STEPS = 5
 
 
 def measure(arguments: argparse.Namespace, plain: bool) -> float:
-    changes = {"schedule.batch_size": arguments.batch, "phrases.method": "random"}
+    changes = {"schedule.batch_size": arguments.batch, "phrases.method": "random", "heads": "detr"}
+    sources = read_sources([arguments.labels])
     changes |= {"composition.similarity": 1.0}
-    job_class, recipe = resolve("phrasehoi", changes, "cuda")
+    job_class, recipe = resolve("phrasehoi", changes, "cuda", sources.photo_count)
     speed_up = (lambda detr: detr) if plain else phrasehoi.speed_up_training
     with mock.patch.object(phrasehoi, "speed_up_training", speed_up):
-        job = job_class.seeded(recipe, read_sources([arguments.labels]), arguments.device)
+        job = job_class.create(recipe, sources, arguments.device)
     network, loader = job.network.to(arguments.device).train(), Batches(job, 0)
     batches = [torch.utils.data.default_convert(loader[step]) for step in range(STEPS)]
     batches = move_data_to_device(batches, arguments.device)
@@ -48,7 +49,7 @@ def measure(arguments: argparse.Namespace, plain: bool) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("labels")
-    parser.add_argument("--batch", type=int, default=16)
+    parser.add_argument("--batch", type=int, default=64)
     parser.add_argument("--device", default="cuda")
     arguments = parser.parse_args()
     plain, ours = measure(arguments, plain=True), measure(arguments, plain=False)

@@ -65,7 +65,7 @@ def labels(tmp_path_factory):
 @pytest.fixture(scope="session")
 def small(tiny_detr, tiny_siglip, tiny_bert):
     """For each model, the settings that shrink it to the miniature parts."""
-    schedule = {"schedule": {"epochs": 2, "batch_size": 4, "workers": 0}}
+    schedule = {"schedule": {"epochs": 2, "batch_size": 4, "workers": 0, "checkpoint_every": 1}}
     detector = {"detector": {"source": str(tiny_detr), "short_side": 64}}
     words = {"words": {"source": str(tiny_bert)}}
     sizes = {"augment": {"short_sides": [64, 96]}}
@@ -76,7 +76,7 @@ def small(tiny_detr, tiny_siglip, tiny_bert):
             "head": {"width": 16, "members": 2},
         },
         "consnet": schedule | detector | words | {"visual.width": 16, "semantic.width": 16},
-        "phrasehoi": schedule | detector | words | sizes,
+        "phrasehoi": schedule | detector | words | sizes | {"frozen": [], "heads": "detr"},
         "detector": schedule | detector | sizes,
     }
 

@@ -203,7 +203,7 @@ def test_the_graph_has_each_kind_of_edge_and_true_prototypes(tmp_path):
 
 def make_job(small, labels, val=None, **changes):
     recipe = apply(ConsNetRecipe(), read_changes(small["consnet"] | changes))
-    return ConsNetJob(recipe, read_sources([labels], [], val, recipe.unseen), "cpu")
+    return ConsNetJob.create(recipe, read_sources([labels], [], val), "cpu")
 
 
 def edited(labels, folder, change):

@@ -173,8 +173,8 @@ def test_augmentation_moves_boxes_with_their_pixels(seed):
 
 
 def make_job(small, labels, **changes):
-    job_class, recipe = resolve("phrasehoi", small["phrasehoi"] | changes, "cpu")
-    return job_class.seeded(recipe, read_sources([labels]), "cpu")
+    job_class, recipe = resolve("phrasehoi", small["phrasehoi"] | changes, "cpu", 8)
+    return job_class.create(recipe, read_sources([labels]), "cpu")
 
 
 def batch_of(job, indices):

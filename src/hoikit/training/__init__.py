@@ -34,17 +34,18 @@ def train(
     from hoikit.training import run
     from hoikit.training.recipe import resolve
     from hoikit.training.sources import read_sources
-    from hoikit.training.trainer import fit
+    from hoikit.training.trainer import check_batch, fit
 
     folder, leader = Path(output), launch.rank() == 0
     if leader:
         run.check_folder(folder, resume)
     device = resolve_device(device)
-    job_class, chosen = resolve(recipe, settings, device, epochs)
-    sources = read_sources(_listed(data), _listed(boxes_only), val, chosen.unseen)
+    sources = read_sources(_listed(data), _listed(boxes_only), val)
+    job_class, chosen = resolve(recipe, settings, device, sources.photo_count, epochs)
+    check_batch(chosen.schedule)
     if resume:
         run.check_unchanged(folder, chosen, sources)
-    job = job_class.seeded(chosen, sources, device)
+    job = job_class.create(chosen, sources, device)
     if leader and not resume:
         run.start(folder, chosen, sources)
     best = fit(job, folder, sources.val, device)

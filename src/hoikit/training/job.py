@@ -36,13 +36,14 @@ class Job(ABC):
 
     @classmethod
     @abstractmethod
-    def defaults(cls, device: str) -> Recipe:
-        """The settings that suit a small set on this device."""
+    def defaults(cls, device: str, photos: int) -> Recipe:
+        """The settings that suit this many photos on this device."""
 
     @classmethod
-    def seeded(cls, recipe: Any, sources: Sources, device: str) -> Self:
-        torch.manual_seed(recipe.seed)  # for the network's first weights
-        return cls(recipe, sources, device)
+    def create(cls, recipe: Any, sources: Sources, device: str) -> Self:
+        """The job with its first weights drawn from the seed, and blind to the unseen classes."""
+        torch.manual_seed(recipe.seed)
+        return cls(recipe, sources.without(recipe.unseen), device)
 
     def plan(self, random: np.random.Generator) -> list[np.ndarray]:
         """One epoch: the samples of each step. Every epoch has the same number of steps."""

@@ -113,7 +113,7 @@ def apply(defaults: Recipe, keys: Mapping[str, Any]) -> Any:
 
 
 def resolve(
-    name: PathLike, changes: Changes, device: str, epochs: int | None = None
+    name: PathLike, changes: Changes, device: str, photos: int, epochs: int | None = None
 ) -> tuple[Any, Any]:
     """The job class that trains this recipe, and the whole recipe."""
     keys = read_recipe(name)
@@ -122,7 +122,7 @@ def resolve(
     if keys["model"] != model:
         raise HoikitError("the model is chosen by the recipe, not by a setting")
     job_class = import_module(f"hoikit.training.jobs.{model}").JOB
-    return job_class, apply(job_class.defaults(device), keys)
+    return job_class, apply(job_class.defaults(device, photos), keys)
 
 
 def _parse(text: str | bytes, source: object) -> Any:

@@ -31,6 +31,22 @@ class Sources(NamedTuple):
     val: Source | None
     vocabulary: Vocabulary  # of the training files, with their unseen classes
 
+    @property
+    def photo_count(self) -> int:
+        return sum(len(source.scenes) for source in self.photos)
+
+    def without(self, unseen: Unseen) -> "Sources":
+        """Remove the unseen classes' labels, before any model can see them."""
+        if unseen == Unseen():
+            return self
+        scenes = (scene for source in self.photos + self.boxes_only for scene in source.scenes)
+        classes = unseen.among(self.vocabulary | Vocabulary.from_scenes(scenes))
+        photos, bare = (
+            [_without(source, classes, unseen.whole_pairs) for source in sources]
+            for sources in (self.photos, self.boxes_only)
+        )
+        return self._replace(photos=photos, boxes_only=bare)
+
     def require_interactions(self) -> None:
         if not any(scene.interactions for source in self.photos for scene in source.scenes):
             path = self.photos[0].path
@@ -54,25 +70,14 @@ def read_sources(
     data: Sequence[PathLike],
     boxes_only: Sequence[PathLike] = (),
     val: PathLike | None = None,
-    unseen: Unseen | None = None,
 ) -> Sources:
-    """Read the files, and remove the unseen classes' labels before any model can see them."""
     if not data:
         raise HoikitError("training needs at least one file of labelled photos")
-    training = [_read(path, "train", pixels=True) for path in data]
-    training += [_read(path, "train", pixels=False) for path in boxes_only]
-    vocabulary = _joined(training)
-    if unseen is not None and unseen != Unseen():
-        occurring = Vocabulary.from_scenes(scene for source in training for scene in source.scenes)
-        classes = unseen.among(vocabulary | occurring)
-        training = [_without(source, classes, unseen.whole_pairs) for source in training]
-    photos = training[: len(data)]
+    photos = [_read(path, "train", pixels=True) for path in data]
+    bare = [_read(path, "train", pixels=False) for path in boxes_only]
     held_out = None if val is None else _read(val, "test", pixels=True)
-    return Sources(photos, training[len(data) :], held_out, vocabulary)
-
-
-def _joined(sources: list[Source]) -> Vocabulary:
-    return Vocabulary(name for source in sources for name in source.vocabulary)
+    vocabulary = Vocabulary(name for source in photos + bare for name in source.vocabulary)
+    return Sources(photos, bare, held_out, vocabulary)
 
 
 def _without(source: Source, unseen: set[Class], whole_pairs: bool) -> Source:

@@ -169,6 +169,14 @@ def _quiet() -> Iterator[None]:
             logger.setLevel(level)
 
 
+def check_batch(schedule: Schedule) -> None:
+    if schedule.batch_size % (launch.processes() * schedule.accumulate):
+        raise HoikitError(
+            f"schedule.batch_size ({schedule.batch_size}) must divide evenly among "
+            f"{launch.processes()} process(es) x {schedule.accumulate} accumulated part(s)"
+        )
+
+
 def fit(job: Job, folder: Path, val: Source | None, device: str) -> dict[str, float]:
     """Train, from the folder's last checkpoint if it has one, and leave the best weights in place.
 
@@ -177,11 +185,6 @@ def fit(job: Job, folder: Path, val: Source | None, device: str) -> dict[str, fl
     schedule: Schedule = job.recipe.schedule
     cuda, launched = device.startswith("cuda"), launch.launched()
     local, processes = launch.local_processes(), launch.processes()
-    if schedule.batch_size % (processes * schedule.accumulate):
-        raise HoikitError(
-            f"schedule.batch_size ({schedule.batch_size}) must divide evenly among {processes} "
-            f"process(es) x {schedule.accumulate} accumulated part(s)"
-        )
     precision = schedule.precision
     if precision == "auto":
         precision = "bf16-mixed" if cuda and torch.cuda.is_bf16_supported(False) else "32-true"

@@ -11,6 +11,7 @@ import torch
 from msgspec.structs import replace
 from torch import Tensor, nn
 
+from hoikit import launch
 from hoikit.errors import HoikitError
 from hoikit.files import cache_folder
 from hoikit.inference.backends import open_backend
@@ -90,12 +91,14 @@ class ConsNetJob(Job):
     network: ConsNet
 
     @classmethod
-    def defaults(cls, device: str) -> ConsNetRecipe:
+    def defaults(cls, device: str, photos: int) -> ConsNetRecipe:
         return ConsNetRecipe()
 
     def __init__(self, recipe: ConsNetRecipe, sources: Sources, device: str) -> None:
         sources.refuse_boxes_only("ConsNet")
         sources.require_interactions()
+        if recipe.schedule.batch_size < 2 * recipe.schedule.accumulate * launch.processes():
+            raise HoikitError("schedule.batch_size: ConsNet's BatchNorm needs two pairs at a time")
         self.recipe, self.sources, self.vocabulary = recipe, sources, sources.vocabulary
         words = open_words(recipe.words)
         embed_nodes(list_nodes(self.vocabulary), words)  # a missing word should fail in seconds

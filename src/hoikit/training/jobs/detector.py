@@ -48,7 +48,7 @@ class DetectorJob(DetrJob):
     network: TunedDetr | TunedFasterRcnn
 
     @classmethod
-    def defaults(cls, device: str) -> DetectorRecipe:
+    def defaults(cls, device: str, photos: int) -> DetectorRecipe:
         return DetectorRecipe(cached_views=0 if device.startswith("cuda") else 1)
 
     def __init__(self, recipe: DetectorRecipe, sources: Sources, device: str) -> None:
@@ -61,10 +61,10 @@ class DetectorJob(DetrJob):
         if pretrained.read_config(recipe.detector.source)["model_type"] == "detr":
             super().__init__(recipe, sources, device, scenes)
             self.network = TunedDetr(self.detector.source, old, self.labels, recipe.dropout)
-            self.freeze(self.network.detr)
         else:  # it has no encoder whose output could be cached
             super().__init__(replace(recipe, cached_views=0), sources, device, scenes)
             self.network = TunedFasterRcnn(self.detector.source, old, self.labels)
+        self.freeze(self.frozen)
 
     def targets(self, scene: Scene) -> Targets:
         scene = replace(scene, instances=distinct(scene))

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -33,6 +34,7 @@ class DetrRecipe(Recipe, kw_only=True):
     # Above 0, the backbone and encoder are frozen, and their output is cached for this many views of
     # each photo: as it is, mirrored, and then augmented.
     cached_views: Whole = 0
+    frozen: tuple[str, ...] = ()  # shell patterns for the names of further weights to leave alone
     backbone_rate: Weight = 0.1  # as multiples of the schedule's rate
     head_rate: Weight = 1.0
     dropout: Share = 0.1
@@ -165,10 +167,15 @@ class DetrJob(Job):
                 images = self._pixels(scene.image, transform)
             yield scene, (images, self._positions(transform).reshape(1, -1, self.width))
 
-    def freeze(self, detr: nn.Module) -> None:
-        """With cached memory, everything before it. DETR's stem and first stage never train."""
-        for name, weight in detr.named_parameters():
-            if self.views and name.startswith(("backbone", "input_projection", "encoder")):
+    @property
+    def frozen(self) -> list[str]:
+        """With cached memory, also everything before it. The stem and first stage never train."""
+        upstream = ["detr.backbone.*", "detr.input_projection.*", "detr.encoder.*"]
+        return [*self.recipe.frozen, *(upstream if self.views else ())]
+
+    def freeze(self, patterns: list[str]) -> None:
+        for name, weight in self.network.named_parameters():
+            if any(fnmatchcase(name, pattern) for pattern in patterns):
                 weight.requires_grad_(False)
 
     def parameter_groups(self) -> list[dict[str, Any]]:

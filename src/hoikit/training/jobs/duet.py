@@ -69,7 +69,7 @@ class DuetJob(Job):
     network: PairHead
 
     @classmethod
-    def defaults(cls, device: str) -> DuetRecipe:
+    def defaults(cls, device: str, photos: int) -> DuetRecipe:
         return DuetRecipe()
 
     def __init__(self, recipe: DuetRecipe, sources: Sources, device: str) -> None:

@@ -33,14 +33,15 @@ from hoikit.training.sources import Sources
 
 
 class PhraseHoiRecipe(DetrRecipe, kw_only=True, tag="phrasehoi"):
-    """The defaults suit a small set on a GPU. `phrasehoi/hico-det-r50` has the paper's."""
+    """The job's defaults suit a small set. `phrasehoi/hico-det-r50` has the paper's."""
 
-    schedule: Schedule = Schedule(epochs=100, batch_size=8, rate=1e-4, clip=0.1, warmup_steps=100, workers=4)
     detector: DetectorSettings = DetectorSettings(short_side=640, long_side=900)
     background_weight: Weight = 0.02
     branches: Branches = "both"  # those that are trained
     keep: Branches = "both"  # those of them that the model folder keeps
-    heads: Literal["random", "detr"] = "detr"
+    # "fixed" is "detr", and then keeps the object's heads as they are, which holds the decoder to
+    # what it knew about objects.
+    heads: Literal["random", "detr", "fixed"] = "fixed"
     words: WordSettings = WordSettings(contextual=False)
     phrases: PhraseSettings = PhraseSettings()
     composition: CompositionSettings = CompositionSettings()
@@ -54,11 +55,31 @@ class PhraseHoiJob(DetrJob):
     network: PhraseHoi
 
     @classmethod
-    def defaults(cls, device: str) -> PhraseHoiRecipe:
-        if device.startswith("cuda"):
-            return PhraseHoiRecipe()
-        schedule = Schedule(epochs=36, batch_size=16, rate=3e-4, clip=0.1, warmup_steps=50)
-        return PhraseHoiRecipe(schedule=schedule, detector=DetectorSettings(), cached_views=2, dropout=0.0)
+    def defaults(cls, device: str, photos: int) -> PhraseHoiRecipe:
+        cuda = device.startswith("cuda")
+        # About the same work for any set: a few photos need many epochs, in small batches.
+        epochs = int(np.clip((100_000 if cuda else 22_400) // photos, 10, 150))
+        schedule = Schedule(
+            epochs=epochs,
+            batch_size=16 if photos > 100 else 4,
+            rate=2e-4 if cuda else 8e-4,
+            warmup_steps=50,
+            drop_at=0.85,
+            clip=0.1,
+            checkpoint_every=1 if photos > 100 else 10,
+            validate_every=max(epochs // 10, 1),
+            workers=4 if cuda else 0,
+        )
+        if cuda:
+            return PhraseHoiRecipe(schedule=schedule, head_rate=10.0)
+        return PhraseHoiRecipe(
+            schedule=schedule,
+            detector=DetectorSettings(),
+            cached_views=2,
+            frozen=("*query_position*", "*decoder.layers.[01].*", "*decoder*.mlp.*"),
+            head_rate=4.0,
+            dropout=0.0,
+        )
 
     def __init__(self, recipe: PhraseHoiRecipe, sources: Sources, device: str) -> None:
         sources.refuse_boxes_only("PhraseHOI")
@@ -86,9 +107,14 @@ class PhraseHoiJob(DetrJob):
         detr.pop("_name_or_path", None)
         shape = Shape(detr, vocabulary.objects, vocabulary.verbs, self.table.shape[1], recipe.branches)
         self.network = PhraseHoi(speed_up_training(detector.model), shape)
-        if recipe.heads == "detr":
-            self.network.start_from(detector, detector_labels(source), shape.objects)
-        self.freeze(self.network.detr)
+        labels = detector_labels(source)
+        if recipe.heads != "random":
+            self.network.start_from(detector, labels, shape.objects)
+        if recipe.heads == "fixed":
+            self.freeze(["heads.object_box.*"])
+            if {thing for _, thing in vocabulary} <= {*labels.values()}:  # or it has new rows to learn
+                self.freeze(["heads.object_class.*"])
+        self.freeze(self.frozen)
         self.network.register_buffer("table", torch.from_numpy(self.table), persistent=False)
         self.config = Config(
             vocabulary=vocabulary.classes,
@@ -96,7 +122,7 @@ class PhraseHoiJob(DetrJob):
             short_side=recipe.detector.short_side,
             long_side=recipe.detector.long_side,
             shape=replace(shape, branches=kept),
-            words=recipe.words if plain else recipe.words.pinned(),
+            words=recipe.words if phrases.method != "concatenation" else recipe.words.pinned(),
             phrases=phrases,
             decode=recipe.decode,
             branch="phrase" if kept == "phrase" else "hoi",

@@ -10,10 +10,13 @@ schedule:
   warmup_steps: 0
   drop_at: 0.75
   clip: 0.1
+  checkpoint_every: 1
+  validate_every: 5
   workers: 8
 detector: {short_side: 640, long_side: 900}
 augment: {flip: 0.5, colour: 0.5, crop: 0.5, short_sides: [448, 480, 512, 544, 576, 608, 640], long_side: 900}
 cached_views: 0
+frozen: []
 backbone_rate: 0.1
 head_rate: 1
 heads: random

@@ -1,0 +1,107 @@
+"""The shipped model and the real pretrained parts, which download on first use."""
+
+import itertools
+import json
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from matplotlib.cbook import get_sample_data
+from PIL import Image
+
+import hoikit
+import official
+import tiny
+from hoikit import Vocabulary, pretrained
+from hoikit.language.composition import CompositionSettings, find_neighbours
+from hoikit.language.words import LanguageModel
+from hoikit.models.folder import SHIPPED
+
+PORTRAIT = get_sample_data("grace_hopper.jpg", asfileobj=False)
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture(scope="module")
+def detector():
+    return hoikit.load()
+
+
+def tie(scene):
+    return next(t for t in scene.triplets() if (t.verb, t.object.label) == ("wear", "tie"))
+
+
+def test_the_shipped_head_is_small_and_has_the_default_vocabulary(detector):
+    assert sum(path.stat().st_size for path in SHIPPED["duet"].iterdir()) < 10e6
+    assert set(detector.vocabulary) == set(Vocabulary.load("default"))
+
+
+def test_a_rotated_12_megapixel_photo_gives_the_upright_result(detector, tmp_path):
+    exif, large = Image.Exif(), Image.open(PORTRAIT).resize((512 * 6, 600 * 6))
+    exif[0x0112] = 6
+    large.transpose(Image.Transpose.ROTATE_90).save(tmp_path / "large.JPG", exif=exif, quality=95)
+    small, scene = tie(detector.detect(PORTRAIT)), detector.detect(tmp_path / "large.JPG")
+    assert (scene.width, scene.height) == large.size
+    np.testing.assert_allclose(np.divide(tie(scene).object.box, 6), small.object.box, atol=12)
+
+
+@pytest.mark.parametrize("size", [(1, 1), (640, 480), (2000, 3)])
+def test_a_blank_image_gives_an_empty_scene(detector, size):
+    assert detector.detect(Image.new("RGB", size, "white")) == hoikit.Scene("", *size, [], [])
+
+
+def test_real_photos_with_the_detectors_boxes_and_with_given_ones(detector, shared):
+    truth = list(itertools.islice(hoikit.read_scenes(shared / "vcoco/val.jsonl"), 20))
+    found = list(detector.stream([scene.image for scene in truth], threshold=0))
+    given = [detector.detect(s.image, boxes=s, threshold=0) for s in truth]
+    scores = [hoikit.evaluate(truth, s, vocabulary="v-coco")["mean"] for s in (found, given)]
+    assert 45 < scores[0] < scores[1]
+
+
+def test_the_default_words_have_sensible_neighbours():
+    words = LanguageModel(pretrained.MINILM, contextual=False)
+    pool = ["kissing", "horses", "table", "running"]
+    words.lexicon = lambda: (pool, np.concatenate(words.embed([[word] for word in pool])))
+    near = find_neighbours(["kiss", "horse"], words, CompositionSettings())
+    assert [[word for word, _ in found] for found in near.values()] == [["kissing"], ["horses"]]
+
+
+@pytest.mark.parametrize("depth", [50, 101])
+def test_the_full_phrasehoi_trains_a_step(depth, tmp_path):
+    """ResNet-50 at the paper's image size; ResNet-101 as a randomly initialised copy."""
+    tiny.word_vectors(tmp_path / "words.txt")
+    changes = {"words.source": str(tmp_path / "words.txt"), "augment.short_sides": [640]}
+    changes |= {"schedule": {"batch_size": 1, "steps_per_epoch": 1, "workers": 0}}
+    if depth == 101:
+        from transformers import DetrConfig, DetrForObjectDetection
+
+        config = DetrConfig.from_pretrained(pretrained.fetch(pretrained.DETR, "config.json"))
+        config = json.loads(config.to_json_string(use_diff=False).replace("resnet50", "resnet101"))
+        DetrForObjectDetection(DetrConfig.from_dict(config)).save_pretrained(tmp_path / "r101")
+        changes |= {"detector.source": str(tmp_path / "r101"), "augment.short_sides": [64]}
+    options = {"data": official.hico_det(tmp_path), "settings": changes, "epochs": 1}
+    hoikit.train(f"phrasehoi/hico-det-r{depth}", output=tmp_path / "run", **options)
+    millions = (tmp_path / "run/model.safetensors").stat().st_size / 4e6
+    assert millions == pytest.approx({50: 42, 101: 61}[depth], abs=1)
+    shutil.rmtree(tmp_path)  # over a gigabyte
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/detecting.md", "docs/your-own-data.md"])
+def test_the_docs_examples_run(page, detector, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(hoikit, "load", lambda: detector, raising=False)
+    (tmp_path / "photos").mkdir()
+    for name in ("photo.jpg", "photos/a.jpg"):
+        shutil.copy(PORTRAIT, name)
+    hoikit.write_scenes(drafts := [detector.detect("photos/a.jpg")], "labels.jsonl")
+    hoikit.write_scenes(drafts, "export.json", "label-studio")
+    blocks = re.findall(r"```(python|sh)\n(.*?)```", (ROOT / page).read_text(), re.S)
+    assert blocks
+    for language, code in blocks:
+        if language == "python":
+            exec(code, {})
+        for line in re.findall(r"^hoikit (.*)", code, re.M) if language == "sh" else ():
+            result = cli(*shlex.split(line, comments=True))
+            assert result.returncode == 0, result.stderr
