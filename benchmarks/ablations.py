@@ -2,8 +2,8 @@
 
     python benchmarks/ablations.py TABLE --data train.jsonl --val val.jsonl --vectors WORDS.bin
 
-Every run is scored after its last epoch, so the validation labels choose nothing. Results are kept in
---work, and a table that was interrupted goes on from there.
+Every run is scored after its last epoch, so the validation labels choose nothing. Results are kept
+in --work, and a table that was interrupted goes on from there.
 """
 
 import argparse
@@ -33,8 +33,10 @@ BASE: Rows = {
 HELD_OUT = {
     # Each verb and each object here is still seen, in another class.
     "combinations": {
-        "classes": ["hold tennis racket", "hold cell phone", "look at sports ball", "look at laptop",
-                    "jump snowboard", "sit on couch", "ride motorcycle", "eat pizza", "carry handbag"]
+        "classes": [
+            "hold tennis racket", "hold cell phone", "look at sports ball", "look at laptop",
+            "jump snowboard", "sit on couch", "ride motorcycle", "eat pizza", "carry handbag",
+        ]
     },
     "objects": {"objects": ["snowboard", "couch", "pizza", "baseball bat", "motorcycle", "cup"]},
     "actions": {"verbs": ["ride", "sit on", "eat", "cut", "kick", "read"]},
@@ -45,7 +47,9 @@ def rows_of(table: str, vectors: str) -> Rows:
     if table == "consnet-3":
         return {kind: {"unseen": unseen} for kind, unseen in HELD_OUT.items()}
     if table == "consnet-4":
-        rows: Rows = {kind: {"semantic.kind": kind} for kind in ("none", "mlp", "sgc", "gcn", "sage")}
+        rows: Rows = {
+            kind: {"semantic.kind": kind} for kind in ("none", "mlp", "sgc", "gcn", "sage")
+        }
         rows |= {f"gat, depth {depth}": {"semantic.depth": depth} for depth in (2, 3, 4)}
         rows["gat, each word alone"] = {"words.contextual": False}
         return rows | {"gat, static vectors": {"words.source": vectors}}
@@ -65,7 +69,9 @@ def run(arguments: argparse.Namespace, changes: dict[str, Any]) -> dict[str, flo
     from hoikit.training.trainer import fit
 
     model, device = arguments.table.partition("-")[0], resolve_device(arguments.device)
-    changes = BASE[model] | changes | {"schedule.checkpoint_every": 10**6} | read_changes(arguments.set)
+    changes = (
+        BASE[model] | changes | {"schedule.checkpoint_every": 10**6} | read_changes(arguments.set)
+    )
     sources = read_sources([arguments.data], [], arguments.val)
     job_class, recipe = resolve(model, changes, "cpu", sources.photo_count)  # alike on any device
     kept = Path(arguments.work, f"{digest(recipe, sources.fingerprint())}.json")
@@ -76,7 +82,9 @@ def run(arguments: argparse.Namespace, changes: dict[str, Any]) -> dict[str, flo
         fit(job, Path(folder), None, device)
     if model == "phrasehoi":
         branches = ("hoi", "phrase") if recipe.branches == "both" else (recipe.branches,)
-        result = {f"{b} branch": evaluate(arguments.val, job.predict_val(b))["mean"] for b in branches}
+        result = {
+            f"{b} branch": evaluate(arguments.val, job.predict_val(b))["mean"] for b in branches
+        }
     elif arguments.table == "consnet-4":
         result = {"pair mAP": evaluate(arguments.val, job.predict_val())["mean"]}
     else:

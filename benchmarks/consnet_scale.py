@@ -41,7 +41,9 @@ def synthesise(folder: Path, images: int) -> Sources:
         links = [Interaction(0, verb, n + 1) for n, (verb, _) in enumerate(names)]
         scenes.append(Scene(str(folder / str(number)), 500, 500, instances, links))
     scenes = [scenes[number % DISTINCT] for number in range(images)]
-    return Sources([Source(folder, scenes, classes, [np.zeros((0, 2, 4))] * images)], [], None, classes)
+    return Sources(
+        [Source(folder, scenes, classes, [np.zeros((0, 2, 4))] * images)], [], None, classes
+    )
 
 
 class SyntheticJob(ConsNetJob):

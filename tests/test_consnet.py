@@ -5,13 +5,13 @@ import shutil
 
 import numpy as np
 import pytest
+import tiny
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
 import hoikit
-import tiny
 from hoikit import HoikitError, Instance, Interaction, Vocabulary
 from hoikit.language import consistency
 from hoikit.language.consistency import GraphSettings, Node
@@ -181,7 +181,9 @@ def test_node_words_are_mixed_with_the_papers_weights(tmp_path):
     nodes = [*consistency.nodes_of(("sit at", "dining table")), Node("interaction", "sit", "table")]
     mixed = consistency.embed_nodes(nodes, open_words(WordSettings(str(tmp_path / "elmo.npz"))))
     expected = [[1, 0, 0, 0, 0], [0, 0, 0, 0.4, 0.6], [0, 0.6, 0.4, 0, 0]]
-    np.testing.assert_allclose(mixed, [*expected, [0.2, 0.36, 0.24, 0.08, 0.12], [1] * 5], atol=1e-6)
+    np.testing.assert_allclose(
+        mixed, [*expected, [0.2, 0.36, 0.24, 0.08, 0.12], [1] * 5], atol=1e-6
+    )
 
 
 def test_the_graph_has_each_kind_of_edge_and_true_prototypes(tmp_path):
@@ -211,7 +213,9 @@ def edited(labels, folder, change):
     for scene in scenes[:-1]:
         change(scene)
     hoikit.write_scenes(scenes, folder / "labels.jsonl")
-    (folder / "vocabulary.csv").write_text("verb,object\nride,horse\nhold,horse\nhold,cup\nfeed,cup")
+    (folder / "vocabulary.csv").write_text(
+        "verb,object\nride,horse\nhold,horse\nhold,cup\nfeed,cup"
+    )
     return folder / "labels.jsonl"
 
 
@@ -251,7 +255,9 @@ def test_a_new_class_extends_the_graph_and_changes_no_other_score(trained, label
     wider = detector.vocabulary | Vocabulary([("feed", "horse"), ("ride", "pony")])
     before, after = (
         {(t.verb, t.object.label): t.score for t in scene.triplets()}
-        for scene in (detector.detect(truth.image, boxes=boxes, vocabulary=v) for v in (None, wider))
+        for scene in (
+            detector.detect(truth.image, boxes=boxes, vocabulary=v) for v in (None, wider)
+        )
     )
     assert set(after) - set(before) == {("feed", "horse"), ("ride", "pony")}
     assert before == pytest.approx({name: after[name] for name in before}, rel=1e-4)
@@ -308,4 +314,6 @@ def test_faster_rcnn_tunes_and_serves_consnet(small, tmp_path, monkeypatch):
     assert read_config(tmp_path / "model").appearance_width == 1024
     assert open_graph(tmp_path / "model").prototypes[1:].any(axis=1).all()
     truth = next(hoikit.read_scenes(data))
-    assert hoikit.load(tmp_path / "model", threshold=0).detect(truth.image, boxes=truth).interactions
+    assert (
+        hoikit.load(tmp_path / "model", threshold=0).detect(truth.image, boxes=truth).interactions
+    )

@@ -69,6 +69,9 @@ def test_convert_filters_and_protects_its_input(cli, tmp_path):
     assert len(list(read_scenes(output))) == 4 and check(output) == []
     with pytest.raises(HoikitError, match="also an input"):
         convert(output, output)
+    (tmp_path / "vocabulary.csv").write_text("verb,object\nhold,horse")
+    with pytest.raises(HoikitError, match="would learn them as absent"):
+        convert(output, tmp_path / "b.csv", unseen=Unseen(verbs=("hold",)))
     with pytest.raises(HoikitError, match="unseen verb 'rid'"):
         convert(output, tmp_path / "b.csv", unseen=Unseen(verbs=("rid",)))
 
@@ -81,7 +84,9 @@ def test_a_pair_with_an_unseen_label_loses_its_others_unless_asked():
     labelled, unseen = scene("a", ride(), same_pair, other), {("ride", "horse")}
     whole, hidden = hold_out(labelled, unseen)
     assert whole == scene("a", other) and len(hidden) == 2
-    assert hold_out(labelled, unseen, whole_pairs=False).scene == scene("a", same_pair, other)
+    rest, hidden = hold_out(labelled, unseen, whole_pairs=False)
+    assert rest == scene("a", same_pair, other) and len(hidden) == 0
+    assert len(hold_out(scene("a", ride()), unseen, whole_pairs=False).hidden) == 1
 
 
 def test_each_split_has_its_published_size():

@@ -71,12 +71,13 @@ def test_python_finishes_a_folder_before_it_raises(trained, photos):
         (["--device", "cuda:99"], "not available"),
         (["--threshold", "70"], "between 0 and 1"),
         (["--vocabulary", "absent.csv"], "absent.csv"),
+        (["--treshold", "1"], "--threshold"),
         (["absent.jpg"], "absent.jpg: no such file"),
     ],
 )
 def test_a_mistake_is_one_line(cli, photos, options, cause):
     result = cli("detect", photos, *options)
-    assert result.returncode == 1 and result.stdout == ""
+    assert result.returncode and result.stdout == ""
     assert cause in result.stderr and len(result.stderr.splitlines()) == 1
 
 

@@ -334,3 +334,34 @@ def test_an_unreadable_file_is_one_line(tmp_path, monkeypatch, text, cause):
     (tmp_path / "a.json").write_text(text)
     with pytest.raises(HoikitError, match=rf"a\.json: .*{cause}"):
         list(read_scenes(tmp_path / "a.json"))
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "/data/local-files/?d=Users/me/project/cam2/a.png",
+        "/data/local-files/?d=cam2%5Ca.png",
+        "s3://bucket/2026/cam2/a.png",
+    ],
+)
+def test_label_studio_addresses_lead_to_the_photo(tmp_path, address):
+    for folder in ("cam1", "cam2"):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "a.png").touch()
+    task = {"data": {"image": address}, "annotations": [{"result": []}]}
+    (tmp_path / "export.json").write_text(json.dumps([task]))
+    assert next(read_scenes(tmp_path / "export.json")).image == str(tmp_path / "cam2/a.png")
+
+
+def test_a_name_that_two_splits_use_goes_to_the_files_own(tmp_path):
+    for part in ("train", "val"):
+        (tmp_path / "images" / part).mkdir(parents=True)
+        (tmp_path / "images" / part / "1.jpg").touch()
+    (tmp_path / "val.odgt").write_text('{"file_name":"1.jpg","width":9,"height":9,"gtboxes":[]}')
+    assert next(read_scenes(tmp_path / "val.odgt")).image == str(tmp_path / "images/val/1.jpg")
+
+
+def test_long_scenes_in_a_file_named_json(tmp_path):
+    scenes = [Scene(str(tmp_path / name), 9, 9, RIDING[0], RIDING[1] * 3000) for name in "ab"]
+    write_scenes(scenes, tmp_path / "a.json")
+    assert list(read_scenes(tmp_path / "a.json")) == scenes

@@ -152,7 +152,9 @@ def test_own_boxes_replace_the_detectors(detector, folder, labels, tmp_path):
         return
     scene = detector.detect(truth.image, boxes=labels)
     assert scene.interactions and scene == detector.detect(truth.image, boxes=truth.instances)
-    assert {(i.box, i.label) for i in scene.instances} <= {(i.box, i.label) for i in truth.instances}
+    assert {(i.box, i.label) for i in scene.instances} <= {
+        (i.box, i.label) for i in truth.instances
+    }
     person, horse, _ = truth.instances
     for boxes in ([], [horse], [person]):
         assert detector.detect(truth.image, boxes=boxes).interactions == []
@@ -160,6 +162,7 @@ def test_own_boxes_replace_the_detectors(detector, folder, labels, tmp_path):
     assert 0 < len(crowd.instances) <= 32
     with pytest.raises(HoikitError, match="the boxes are for 96 x 64"):
         detector.detect(tiny.photo(0, (50, 50)), boxes=truth)
-    tiny.photo(0).save(tmp_path / "other.png")
-    with pytest.raises(HoikitError, match=r"other\.png: is not in"):
-        detector.detect(tmp_path / "other.png", boxes=labels)
+    for name in ("other.png", "0.png"):  # the second only shares its name with a listed photo
+        tiny.photo(99).save(tmp_path / name)
+        with pytest.raises(HoikitError, match=rf"{name}: is not in"):
+            detector.detect(tmp_path / name, boxes=labels)

@@ -43,7 +43,7 @@ def plain_verdicts(truth, predictions):
     labels = {item.image: [t for t in item.triplets() if t.object] for item in truth}
     found = {item.image: list(item.triplets()) for item in predictions}
     queue = [
-        (1.0 if t.score is None else t.score, image, t)
+        (t.score, image, t)
         for image in labels
         for t in found.get(image, [])
         if t.object and (t.verb, t.object.label) in WORDS
@@ -75,7 +75,7 @@ row = st.tuples(
     st.sampled_from(["horse", "horse", "cow", None]),
     box,
     box,
-    st.sampled_from([None, -1.0, 0.0, 0.5, 1.0]),
+    st.sampled_from([-1.0, 0.0, 0.5, 1.0]),
 )
 images = st.lists(st.tuples(st.lists(row, max_size=5), st.lists(row, max_size=9)), max_size=4)
 

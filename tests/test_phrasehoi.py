@@ -3,13 +3,13 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import tiny
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.numpy import load_file
 
 import hoikit
-import tiny
 from hoikit import HoikitError, Vocabulary
 from hoikit.language.composition import Composer, CompositionSettings, find_neighbours
 from hoikit.language.phrase_vectors import PhraseEncoder, PhraseSettings
@@ -36,7 +36,9 @@ def unit(vector):
 
 def test_phrases_are_three_unit_vectors_with_the_mean_for_a_compound(words):
     settings, v = words
-    compound, alone = PhraseEncoder(settings, PhraseSettings())([("ride with", "cup"), ("stand", None)])
+    compound, alone = PhraseEncoder(settings, PhraseSettings())(
+        [("ride with", "cup"), ("stand", None)]
+    )
     parts = [unit(v["human"]), unit(v["ride"] + v["with"]), unit(v["cup"])]
     np.testing.assert_allclose(compound, np.concatenate(parts), atol=1e-6)
     np.testing.assert_allclose(alone, [*parts[0], *unit(v["stand"]), *[0] * 8], atol=1e-6)
@@ -52,22 +54,35 @@ def test_language_model_and_random_phrases(words, tiny_bert):
 
 
 def test_composition_swaps_in_near_words_at_the_stated_rates(words):
-    space, classes = open_words(words[0]), Vocabulary([("ride", "horse"), ("hold", "cup"), ("hold", "mug")])
+    space, classes = (
+        open_words(words[0]),
+        Vocabulary([("ride", "horse"), ("hold", "cup"), ("hold", "mug")]),
+    )
     composer = Composer(classes, space, CompositionSettings(similarity=0.9))
     near = {name: {word for word, _ in found} for name, found in composer.neighbours.items()}
     assert (near["ride"], near["horse"], near["cup"]) == ({"rides", "riding"}, {"pony"}, set())
     random = np.random.default_rng(0)
     drawn = Counter(composer.compose(("ride", "horse"), random) for _ in range(5000))
     assert set(drawn) == set(composer.variants(("ride", "horse")))
-    for phrase, chance in {("ride", "horse"): 0.16, ("rides", "horse"): 0.32, ("ride", "pony"): 0.04}.items():
+    for phrase, chance in {
+        ("ride", "horse"): 0.16,
+        ("rides", "horse"): 0.32,
+        ("ride", "pony"): 0.04,
+    }.items():
         assert drawn[phrase] / 5000 == pytest.approx(chance, abs=0.02)
     assert len(find_neighbours(["ride"], space, CompositionSettings(1, 0.9))["ride"]) == 1
     assert find_neighbours(["ride"], space, CompositionSettings(10, 1.0)) == {"ride": []}
 
 
 def test_the_words_command(cli, words):
-    lines = cli("words", "Ride", "horse", "--words", words[0].source, "--similarity", 0.9).stdout.splitlines()
-    assert "rides 0.9" in lines[0] and "pony" in lines[1] and {"human rides horse", "human riding horse"} & {*lines[2:]}
+    lines = cli(
+        "words", "Ride", "horse", "--words", words[0].source, "--similarity", 0.9
+    ).stdout.splitlines()
+    assert (
+        "rides 0.9" in lines[0]
+        and "pony" in lines[1]
+        and {"human rides horse", "human riding horse"} & {*lines[2:]}
+    )
 
 
 box = st.tuples(*[st.floats(0.2, 0.8)] * 2, *[st.floats(0.05, 0.4)] * 2)
@@ -91,7 +106,9 @@ def test_the_triplet_loss_equals_a_loop_over_anchors(classes, balanced):
     for layer in found.numpy():
         by_class = {}
         for row, name in enumerate(classes):
-            distances = [np.linalg.norm(unit(layer[row]) - unit(x)) for x in [*layer, table[name].numpy()]]
+            distances = [
+                np.linalg.norm(unit(layer[row]) - unit(x)) for x in [*layer, table[name].numpy()]
+            ]
             own = [distances[n] for n, c in enumerate(classes) if c == name and n != row]
             rivals = [distances[n] for n, c in enumerate(classes) if c != name]
             value = max(max(own or distances[-1:]) - min(rivals) + 0.5, 0) if rivals else 0
@@ -132,7 +149,9 @@ def test_equation_1_on_two_queries_and_an_action_without_an_object():
         "distillation": 0.1 * 3,
         "triplet": 0,
     }
-    assert {name: term.item() / 3 for name, term in terms.items()} == pytest.approx(expected, abs=1e-6)
+    assert {name: term.item() / 3 for name, term in terms.items()} == pytest.approx(
+        expected, abs=1e-6
+    )
 
 
 def test_equation_4_and_triplet_nms(trained):
@@ -143,7 +162,9 @@ def test_equation_4_and_triplet_nms(trained):
     objects = np.log([[0.1, 0.6, 0.1, 0.2]] * 3 + [[0.1, 0.1, 0.7, 0.1]])
     verbs = np.log([[0.1, 0.5, 0.4], [0.7, 0.2, 0.1], [0.01, 0.4, 0.59], [0.2, 0.7, 0.1]])
     decode = Decoder(config, vocabulary, np.eye(3))
-    assert str(decode([people, *places, objects, verbs], 9, 9).scene("", 9, 9, 0.01)).split("\n") == [
+    assert str(decode([people, *places, objects, verbs], 9, 9).scene("", 9, 9, 0.01)).split(
+        "\n"
+    ) == [
         "person hold horse 0.34",  # query 1, which beats its twin, query 0
         "person ride horse 0.27",  # query 0
         "person ride horse 0.12",  # the same person with another horse
@@ -203,7 +224,9 @@ def test_padding_and_caching_change_no_output(small, labels):
     mask = torch.tensor([0.0] * memory.shape[1] + [-1e4] * 3).view(1, 1, 1, -1)
     padded = torch.cat([memory, junk], 1), torch.cat([positions, junk], 1), mask
     expected = live.network.eval()(*batch_of(live, [0])[0])["verb_class"]
-    torch.testing.assert_close(cached.network.eval()(*padded)["verb_class"], expected, atol=0.02, rtol=0)
+    torch.testing.assert_close(
+        cached.network.eval()(*padded)["verb_class"], expected, atol=0.02, rtol=0
+    )
 
 
 def test_both_branches_learn_and_either_can_go(small, labels, tmp_path):

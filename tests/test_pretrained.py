@@ -8,13 +8,14 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import official
 import pytest
+import tiny
 from matplotlib.cbook import get_sample_data
 from PIL import Image
+from safetensors.numpy import load_file
 
 import hoikit
-import official
-import tiny
 from hoikit import Vocabulary, pretrained
 from hoikit.language.composition import CompositionSettings, find_neighbours
 from hoikit.language.words import LanguageModel
@@ -71,12 +72,12 @@ def test_the_default_words_have_sensible_neighbours():
 @pytest.mark.parametrize("depth", [50, 101])
 def test_the_full_phrasehoi_trains_a_step(depth, tmp_path):
     """ResNet-50 at the paper's image size; ResNet-101 as a randomly initialised copy."""
+    from transformers import DetrConfig, DetrForObjectDetection
+
     tiny.word_vectors(tmp_path / "words.txt")
     changes = {"words.source": str(tmp_path / "words.txt"), "augment.short_sides": [640]}
     changes |= {"schedule": {"batch_size": 1, "steps_per_epoch": 1, "workers": 0}}
     if depth == 101:
-        from transformers import DetrConfig, DetrForObjectDetection
-
         config = DetrConfig.from_pretrained(pretrained.fetch(pretrained.DETR, "config.json"))
         config = json.loads(config.to_json_string(use_diff=False).replace("resnet50", "resnet101"))
         DetrForObjectDetection(DetrConfig.from_dict(config)).save_pretrained(tmp_path / "r101")
@@ -85,6 +86,18 @@ def test_the_full_phrasehoi_trains_a_step(depth, tmp_path):
     hoikit.train(f"phrasehoi/hico-det-r{depth}", output=tmp_path / "run", **options)
     millions = (tmp_path / "run/model.safetensors").stat().st_size / 4e6
     assert millions == pytest.approx({50: 42, 101: 61}[depth], abs=1)
+    if depth == 50:
+        before = pretrained.load_pretrained(
+            DetrForObjectDetection, pretrained.DETR
+        ).model.state_dict()
+        after = load_file(tmp_path / "run/model.safetensors")
+        for stage, trains in (
+            ("conv1", False),
+            ("layer1.0.conv1", False),
+            ("layer2.0.conv1", True),
+        ):
+            name = f"backbone.model.{stage}.weight"
+            assert np.array_equal(before[name], after[f"detr.{name}"]) != trains
     shutil.rmtree(tmp_path)  # over a gigabyte
 
 

@@ -247,3 +247,13 @@ def test_the_command_reports_without_pytorch(tmp_path):
     assert re.search(r"default\.full +100\.00 +100\.00 to 100\.00 +100\.00 +0\.00", table)
     with pytest.raises(HoikitError, match="also an input"):
         evaluate(path, path, report=path)
+
+
+def test_a_missing_score_and_another_photo_of_the_same_name_are_refused(tmp_path):
+    with pytest.raises(HoikitError, match=r"'a': interactions\[1\]\.score: is missing"):
+        evaluate([scene("a", ride())], [scene("a", ride(0.5), ride())])
+    for number, part in enumerate(("train", "val")):
+        (tmp_path / part).mkdir()
+        tiny.photo(number).save(tmp_path / part / "1.png")
+    with pytest.raises(HoikitError, match="another photo"):
+        evaluate([scene(tmp_path / "val/1.png", ride())], [scene(tmp_path / "train/1.png")])

@@ -1,12 +1,17 @@
-"""Every shipped recipe trains for a few steps, on a miniature of its dataset as it is downloaded."""
+"""Every shipped recipe trains for a few steps, on a miniature of its dataset as it is
+downloaded.
+"""
 
+import numpy as np
+import official
 import pytest
+import tiny
 
 import hoikit
-import official
-import tiny
+from hoikit import tables
 from hoikit.training.recipe import SHIPPED, read_recipe
 
+CLASSES = [("ride", "horse"), ("hold", "horse"), ("hold", "cup"), ("feed", "horse")]
 NAMES = sorted(path.relative_to(SHIPPED).as_posix()[:-5] for path in SHIPPED.rglob("*.yaml"))
 
 
@@ -24,6 +29,13 @@ def test_recipe(name, small, datasets, tmp_path):
     changes = small[keys["model"]] | {"schedule.steps_per_epoch": 2, "schedule.accumulate": 1}
     if keys.get("words.source", "").endswith((".bin", ".txt")):
         changes["words"] = {"source": str(folder / "words.txt")}
+    if keys.get("unseen.split"):  # the miniature has one class of the split, and others
+        name_of_one = tables.hico_splits()[keys["unseen.split"]][0]
+        seen = [c for c in CLASSES if c not in tables.hico_splits()[keys["unseen.split"]]]
+        data = official.hico_det(tmp_path, [name_of_one, *seen])
+        changes["words"] = {"source": str(tmp_path / "words.npz")}
+        words = ["human", *" ".join(word for c in [name_of_one, *seen] for word in c).split()]
+        np.savez(tmp_path / "words.npz", **dict(zip(words, np.eye(len(words)), strict=True)))
     options = {"data": data, "val": data, "settings": changes, "epochs": 1}
     report = hoikit.train(name, output=tmp_path / "run", **options)
     assert 0 <= report["best"]["map"] <= 100

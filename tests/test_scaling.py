@@ -8,12 +8,12 @@ import time
 
 import numpy as np
 import pytest
+import tiny
 import torch
 import yaml
 from safetensors.numpy import load_file
 
 import hoikit
-import tiny
 from hoikit import HoikitError
 from hoikit.models.folder import MODELS
 from hoikit.training import trainer
@@ -31,7 +31,9 @@ def torchrun(*arguments):
         port = probe.getsockname()[1]
     command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
     command += ["--master-addr", "127.0.0.1", "--master-port", str(port), "-m", "hoikit"]
-    return subprocess.run([*command, *map(str, arguments)], capture_output=True, text=True, env=LOOPBACK)
+    return subprocess.run(
+        [*command, *map(str, arguments)], capture_output=True, text=True, env=LOOPBACK
+    )
 
 
 def recipe_file(path, model, changes):
@@ -51,7 +53,9 @@ def test_two_processes_give_the_gradient_of_their_joint_batch(small, labels, tmp
     for name, rate in (("start", 0), ("one", 1)):
         recipe = recipe_file(tmp_path / "r.yaml", "phrasehoi", changes | {"schedule.rate": rate})
         hoikit.train(recipe, data=labels, output=tmp_path / name, device="cpu")
-    result = torchrun("train", recipe, "--data", labels, "--output", tmp_path / "two", "--device", "cpu")
+    result = torchrun(
+        "train", recipe, "--data", labels, "--output", tmp_path / "two", "--device", "cpu"
+    )
     assert result.returncode == 0, result.stderr
     start, one, two = (weights(tmp_path / name) for name in ("start", "one", "two"))
     assert np.abs(start["heads.phrase.4.weight"] - one["heads.phrase.4.weight"]).max() > 0.01
@@ -77,20 +81,33 @@ def test_detection_is_shared_out(trained, labels, tmp_path):
     result = torchrun("detect", labels, *options)
     assert result.returncode == 0, result.stderr
     found = list(hoikit.read_scenes(output))
-    assert [os.path.realpath(s.image) for s in found] == [os.path.realpath(s.image) for s in expected]
+    assert [os.path.realpath(s.image) for s in found] == [
+        os.path.realpath(s.image) for s in expected
+    ]
     assert [len(s.interactions) for s in found] == [len(s.interactions) for s in expected]
     assert list(output.parent.iterdir()) == [output]
 
 
-def test_a_killed_run_resumes_to_the_same_weights(small, labels, tmp_path):
+@pytest.mark.parametrize(("blow", "status"), [(signal.SIGKILL, -9), (signal.SIGTERM, 1)])
+def test_a_killed_run_resumes_to_the_same_weights(small, labels, tmp_path, blow, status):
     changes = small["phrasehoi"] | {"schedule.epochs": 14, "cached_views": 0, "dropout": 0.1}
     recipe, killed = recipe_file(tmp_path / "r.yaml", "phrasehoi", changes), tmp_path / "killed"
-    command = [sys.executable, "-m", "hoikit", "train", recipe, "--data", labels, "--output", killed]
+    command = [
+        sys.executable,
+        "-m",
+        "hoikit",
+        "train",
+        recipe,
+        "--data",
+        labels,
+        "--output",
+        killed,
+    ]
     with subprocess.Popen([*command, "--device", "cpu"]) as child:
         while not (killed / trainer.LAST).exists() and child.poll() is None:
             time.sleep(0.01)
-        child.send_signal(signal.SIGKILL)
-    assert child.returncode == -signal.SIGKILL and not (killed / "config.json").exists()
+        child.send_signal(blow)
+    assert child.returncode == status and not (killed / "config.json").exists()
     hoikit.train(recipe, data=labels, output=killed, resume=True, device="cpu")
     hoikit.train(recipe, data=labels, output=tmp_path / "whole", device="cpu")
     np.testing.assert_equal(weights(killed), weights(tmp_path / "whole"))
@@ -108,7 +125,9 @@ def test_mixed_precision_validation_and_the_best_checkpoint(model, small, labels
     assert (tmp_path / "run" / trainer.LAST).exists()
 
 
-def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_state(small, labels, tmp_path, monkeypatch):
+def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_state(
+    small, labels, tmp_path, monkeypatch
+):
     losses, calls = DuetJob.losses, iter([1, 1, 1, float("nan")])
     with monkeypatch.context() as patch:
         patch.setattr(DuetJob, "losses", lambda *a: {"pairs": losses(*a)["pairs"] * next(calls)})
@@ -131,7 +150,9 @@ def test_resuming_with_anything_else_is_refused_by_name(trained, small, labels, 
     with pytest.raises(HoikitError, match="other labels"):
         resume(data=other)
     (tmp_path / "vocabulary.csv").write_text("verb,object\nhold,cup\nhold,horse\nfeed,horse")
-    with pytest.raises(HoikitError, match="another vocabulary: it differs in feed horse, ride horse"):
+    with pytest.raises(
+        HoikitError, match="another vocabulary: it differs in feed horse, ride horse"
+    ):
         resume(data=other)
     with pytest.raises(HoikitError, match="no run to resume"):
         hoikit.train("duet", data=labels, output=tmp_path / "new", resume=True)

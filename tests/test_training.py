@@ -8,10 +8,12 @@ import yaml
 import hoikit
 from hoikit import HoikitError
 from hoikit.cli import spread
+from hoikit.data import Unseen
 from hoikit.training.cache import View, cached, restore
 from hoikit.training.calibration import choose_threshold, fit_logistic
 from hoikit.training.jobs.duet import DuetRecipe
 from hoikit.training.recipe import Schedule, apply, read_changes, read_recipe
+from hoikit.training.sources import read_sources
 from hoikit.training.trainer import rate_factor
 
 
@@ -74,6 +76,7 @@ def test_several_files_can_follow_one_option():
 def test_rates_warm_up_and_decay():
     cosine = Schedule(warmup_steps=10, warmup_from=0.1)
     assert [rate_factor(cosine, step, 100) for step in (0, 50, 100)] == pytest.approx([0.1, 0.5, 0])
+    assert rate_factor(Schedule(warmup_steps=30), 0, 1) == 1
     assert [rate_factor(Schedule(drop_at=0.75), step, 200) for step in (149, 150)] == [1, 0.1]
 
 
@@ -102,3 +105,22 @@ def test_a_missing_image_is_an_error_unless_the_labels_are_boxes_only(small, lab
     with pytest.raises(HoikitError, match=r"0\.png is missing.*--boxes-only"):
         hoikit.train("duet", data=bare, **options)
     assert hoikit.train("duet", data=labels, boxes_only=bare, **options)["classes"] == 3
+
+
+def test_a_file_of_backgrounds_trains_and_a_pairless_val_is_refused_at_once(
+    small, labels, tmp_path
+):
+    empty = tiny.dataset(tmp_path / "empty", 1, first=60)
+    options = {"output": tmp_path / "model", "settings": small["duet"]}
+    with pytest.raises(HoikitError, match="no labelled pair to validate on"):
+        hoikit.train("duet", data=labels, val=empty, **options)
+    with pytest.raises(HoikitError, match="nothing to learn"):
+        hoikit.train("duet", data=empty, **options)
+    hoikit.train("duet", data=[labels, empty], **options)
+    assert (tmp_path / "model/config.json").exists()
+
+
+def test_unseen_classes_do_not_pick_the_best_epoch(labels):
+    val = read_sources([labels], [], labels).without(Unseen(verbs=("ride",))).val
+    assert {link.verb for scene in val.scenes for link in scene.interactions} == {"hold"}
+    assert val.vocabulary.verbs == ("hold",)

@@ -2,8 +2,8 @@ import gzip
 
 import numpy as np
 import pytest
-
 import tiny
+
 from hoikit import HoikitError
 from hoikit.language.words import WordSettings, open_words
 
@@ -14,7 +14,12 @@ def words_in(path, **options):
 
 @pytest.mark.parametrize(
     ("name", "options"),
-    [("w.bin", {"binary": True}), ("w.vec", {}), ("glove.txt", {"header": False}), ("w.txt.gz", {})],
+    [
+        ("w.bin", {"binary": True}),
+        ("w.vec", {}),
+        ("glove.txt", {"header": False}),
+        ("w.txt.gz", {}),
+    ],
 )
 def test_vector_files(tmp_path, name, options):
     vectors = tiny.word_vectors(path := tmp_path / name, **options)
@@ -32,6 +37,7 @@ def test_a_fasttext_model_composes_unknown_words(tmp_path):
     model = FastText([tiny.WORDS.split()], vector_size=8, min_count=1, bucket=50, workers=1)
     save_facebook_model(model, str(tmp_path / "cc.bin"))
     (vectors,) = words_in(tmp_path / "cc.bin").embed([["horse", "horses"]])
+    assert words_in(tmp_path / "cc.bin").entry("ride with") is None  # so it is its words' mean
     np.testing.assert_allclose(vectors, model.wv[["horse", "horses"]], atol=1e-6)
 
 

@@ -48,6 +48,12 @@ _TURNS = {
 }
 _pillow_lock = threading.Lock()
 
+# These HICO-DET photos carry an EXIF turn, but the dataset's boxes refer to the stored pixels.
+_LABELLED_UNTURNED = {
+    *(f"HICO_train2015_{number:08d}.jpg" for number in (18679, 19135, 27301, 28302, 32020)),
+    *(f"HICO_test2015_{number:08d}.jpg" for number in (3183, 7684, 8435, 8817)),
+}
+
 
 class Photo(NamedTuple):
     """`width` and `height` are the upright original's; `pixels` may be a reduced copy of it."""
@@ -132,7 +138,7 @@ def _open(path: PathLike) -> Iterator[tuple[Image.Image, int]]:
             raise ValueError("the file is empty")
         with _pillow_settings():
             image = Image.open(file, formats=tuple(_FORMATS))
-            orientation = _orientation(image)
+            orientation = 1 if Path(path).name in _LABELLED_UNTURNED else _orientation(image)
         yield image, orientation
 
 

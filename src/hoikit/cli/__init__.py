@@ -12,7 +12,6 @@ from hoikit.errors import HoikitError, first_line
 app = typer.Typer(
     help="Find who is doing what to what in photos.",
     add_completion=False,
-    no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
 app.command()(detect.detect)
@@ -50,7 +49,10 @@ def main() -> None:
     # The hub client narrates every retry; our one line says why a download failed.
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     try:
-        app(spread(sys.argv[1:]), prog_name="hoikit")
+        sys.exit(app(spread(sys.argv[1:]) or ["--help"], "hoikit", standalone_mode=False))
+    except typer.TyperException as error:  # a mistake in the command itself
+        print(f"hoikit: {error.format_message()}", file=sys.stderr)
+        sys.exit(2)
     except HoikitError as error:
         sys.exit(f"hoikit: {error}")
     except OSError as error:

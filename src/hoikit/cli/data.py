@@ -9,7 +9,7 @@ import typer
 
 from hoikit.cli.options import AsJson, Coco, ImageLabels, Images, printable, show_table
 
-app = typer.Typer(help="Check, describe and convert label files.", no_args_is_help=True)
+app = typer.Typer(help="Check, describe and convert label files.")
 
 Part = Annotated[str | None, typer.Option(help="train or test, for HICO-DET's anno_bbox.mat.")]
 Names = Annotated[list[str] | None, typer.Option(help="Leave this out; may be repeated.")]

@@ -80,6 +80,11 @@ def convert(
     if unseen is not None and unseen != Unseen():
         scenes = list(scenes)
         classes = unseen.among(labelled_vocabulary(source, scenes) | Vocabulary.from_scenes(scenes))
+        if output is not None and classes & {*labelled_vocabulary(output, [])}:
+            raise HoikitError(
+                f"{output}: the vocabulary.csv beside it lists the unseen classes, so training "
+                "would learn them as absent; write to another folder"
+            )
         scenes = [hold_out(scene, classes, unseen.whole_pairs).scene for scene in scenes]
     write_scenes(scenes, output, format, image_labels=options.get("image_labels"))
 

@@ -18,7 +18,6 @@ T = TypeVar("T")
 
 # Where the public datasets unpack their images, seen from the label file's folder or one above it.
 _HOMES = ("", "images", "coco", "coco/images", "hico_20160224_det/images")
-_PARTS = ("", "trainval", "train", "val", "test")
 
 
 @dataclass
@@ -62,16 +61,31 @@ class Origin:
 
     def find(self, name: str) -> str:
         """For formats that store only a name: look where the datasets keep their images."""
+        return self._search(name) or self.exact(name)
+
+    def find_tail(self, address: str) -> str:
+        """For a path from another machine: the longest ending of it that exists here."""
+        steps = address.replace("\\", "/").strip("/").split("/")
+        endings = ("/".join(steps[start:]) for start in range(len(steps)))
+        return next(filter(None, map(self._search, endings)), None) or self.exact("/".join(steps))
+
+    def _search(self, name: str) -> str | None:
         stamp = re.search(r"(train|val|test)20\d\d", name)
         part = stamp[0] if stamp else ""
         if part not in self._folders:
-            ups = ("",) if self.images else ("", "..", "../..")
-            places = (
-                Path(up, home, last) for up in ups for home in _HOMES for last in (part, *_PARTS)
-            )
-            folders = (self.folder / place for place in dict.fromkeys(places))
-            self._folders[part] = [folder for folder in folders if folder.is_dir()]
-        for folder in self._folders[part]:
-            if os.path.isfile(image := opened_from(folder, name)):  # noqa: PTH113 (never raises)
-                return image
-        return self.exact(name)
+            self._folders[part] = self._candidates(part)
+        images = (opened_from(folder, name) for folder in self._folders[part])
+        return next(filter(os.path.isfile, images), None)
+
+    def _candidates(self, part: str) -> list[Path]:
+        """Nearest first. Splits may reuse a name, so only the label file's own split is
+        searched.
+        """
+        named = re.findall("trainval|train|val|test", Path(self.path).name.lower())
+        parts = [part, "", *named, *(["trainval"] if {"train", "val"} & {*named} else ())]
+        parts += ["train"] if "trainval" in named else []
+        ups = ("",) if self.images else ("", "..", "../..")
+        places = (Path(up, home, last) for up in ups for home in _HOMES for last in parts)
+        return [
+            folder for place in dict.fromkeys(places) if (folder := self.folder / place).is_dir()
+        ]

@@ -12,6 +12,7 @@ from hoikit.data.formats import flat, hico, jsonl, label_studio, odgt, ppdm, vco
 from hoikit.data.origin import Origin
 from hoikit.data.unpickling import unpickle
 from hoikit.data.validity import find_fault
+from hoikit.errors import HoikitError
 from hoikit.files import PathLike
 from hoikit.scene import Scene
 from hoikit.vocabulary import normalise
@@ -62,8 +63,8 @@ def _recognise(origin: Origin) -> Iterator[Scene]:
         return _from_document(origin, streams.document(path))
     if start.startswith(b"{") and not name.endswith((".csv", ".tsv")):
         first: Any = {}
-        with suppress(ValueError, RecursionError):
-            first = json.loads(start.partition(b"\n")[0])
+        with suppress(ValueError, RecursionError, HoikitError):  # a document may be one long line
+            first = json.loads(next(streams.lines(path))[1])
         if "gtboxes" in first or name.endswith(".odgt"):
             return odgt.read(origin)
         if "image" in first or "instances" in first or not name.endswith(".json"):

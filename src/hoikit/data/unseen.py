@@ -33,6 +33,10 @@ class Unseen(Settings, frozen=True):
         found: set[Class] = set()
         if self.split is not None:
             found = {*vocabulary} & {*tables.hico_splits()[split_name(self.split)]}
+            if not found:
+                raise HoikitError(
+                    f"the split {self.split!r} has no class in the labels' vocabulary"
+                )
         parts: list[tuple[str, tuple[str, ...], Callable[[Class], str | None]]] = [
             ("verb", self.verbs, lambda item: item[0]),
             ("object", self.objects, lambda item: item[1]),
@@ -57,14 +61,17 @@ def hold_out(scene: Scene, unseen: set[Class], whole_pairs: bool = True) -> Filt
     """The scene without its unseen interactions, and without the boxes that only they used."""
     triplets = list(scene.triplets())
     gone = np.array([(t.verb, t.object and t.object.label) in unseen for t in triplets], bool)
-    hidden = np.zeros((0, 2, 4))
+    pairs = np.array([(t.person.box, (t.object or t.person).box) for t in triplets]).reshape(
+        -1, 2, 4
+    )
     if not gone.any():
-        return Filtered(scene, hidden)
-    if whole_pairs:  # HICO-DET boxes each class anew, so the same pair is one that overlaps
-        pairs = np.array([(t.person.box, (t.object or t.person).box) for t in triplets])
+        return Filtered(scene, pairs[:0])
+    # HICO-DET boxes each class anew, so the same pair is one that overlaps.
+    same = boxes.pair_iou(pairs[:, None], pairs) >= 0.5
+    if whole_pairs:
         boxed = np.array([t.object is not None for t in triplets])
-        gone |= boxed & (boxes.pair_iou(pairs[:, None], pairs[gone & boxed]) >= 0.5).any(1)
-        hidden = pairs[gone & boxed]
+        gone |= boxed & same[:, gone & boxed].any(axis=1)
+    hidden = pairs[gone & ~same[:, ~gone].any(axis=1)]
     kept = [link for link, out in zip(scene.interactions, gone, strict=True) if not out]
     before, after = (
         {end for link in links for end in (link.person, link.object)}

@@ -1,5 +1,6 @@
 """Writing scenes in any format."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,8 @@ from hoikit.data.validity import find_fault
 from hoikit.errors import HoikitError
 from hoikit.files import PathLike
 from hoikit.scene import Scene
+
+log = logging.getLogger(__name__)
 
 WRITERS: dict[str, Callable[[Iterable[Scene], Target], Iterator[bytes]]] = {
     "scenes": jsonl.write,
@@ -39,9 +42,22 @@ def write(scenes: Iterable[Scene], target: Target, format: str | None) -> None:
     name = (format or format_for(target.path)).lower().replace("_", "-")
     if name not in WRITERS:
         raise HoikitError(f"unknown format {format!r}; choose from {', '.join(WRITERS)}")
-    if str(target.path).lower().endswith((".csv.gz", ".mat.gz")):
-        raise target.error("CSV and MATLAB files are not read back through gzip; drop the .gz")
+    if str(target.path).lower().endswith((".csv.gz", ".mat.gz", ".tsv", ".odgt")):
+        raise target.error("hoikit writes no file with this ending; try .jsonl or .csv")
+    if name in ("csv", "ppdm", "label-studio"):
+        scenes = _noting_unlabelled(scenes, name)
     streams.save(WRITERS[name](_checked(scenes, target), target), target.path)
+
+
+def _noting_unlabelled(scenes: Iterable[Scene], name: str) -> Iterator[Scene]:
+    lost = 0
+    for scene in scenes:
+        lost += sum(instance.unlabelled for instance in scene.instances)
+        yield scene
+    if lost:
+        log.warning(
+            "%s cannot mark %d people as unlabelled, which V-COCO's scores need", name, lost
+        )
 
 
 def _checked(scenes: Iterable[Scene], target: Target) -> Iterator[Scene]:

@@ -1,9 +1,11 @@
 """Which labelled scene each predicted scene belongs to."""
 
+import filecmp
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
+from pathlib import Path
 
 from hoikit.data.validity import name_of
 from hoikit.errors import HoikitError
@@ -55,6 +57,14 @@ class ImageIndex:
             raise HoikitError(
                 f"{place}: the base name is ambiguous, since {self._source} has "
                 f"{first!r} and {second!r}; give the same paths in both"
+            )
+        # A base name in common is enough only for a photo that was moved or copied.
+        theirs = self._truth[namesakes[0]].image
+        present = Path(theirs).is_file() and Path(scene.image).is_file()
+        if present and not filecmp.cmp(theirs, scene.image, shallow=False):
+            raise HoikitError(
+                f"{place}: is not in {self._source}, whose {theirs!r} is another photo; "
+                "is this the right split?"
             )
         return namesakes[0]
 

@@ -1,5 +1,6 @@
 """From files or scenes to the checked, aligned arrays that every protocol starts with."""
 
+import logging
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -15,6 +16,8 @@ from hoikit.evaluation.images import ImageIndex
 from hoikit.files import PathLike
 from hoikit.scene import Scene
 from hoikit.vocabulary import Class
+
+log = logging.getLogger(__name__)
 
 Scenes = PathLike | Iterable[Scene]
 
@@ -57,7 +60,27 @@ def read_predictions(
 ) -> Predictions:
     index = ImageIndex(truth.scenes, truth.source, essence)
     source, scenes = _open(given, "the predictions", options)
-    return Predictions(flatten(index.locate(scenes, source)), source, len(index.paired))
+    return Predictions(
+        flatten(index.locate(_ranked(scenes, source), source)), source, len(index.paired)
+    )
+
+
+def _ranked(scenes: Iterable[Scene], source: str) -> Iterator[Scene]:
+    """Many programs write NaN as a missing value, which must not pass as a certain prediction."""
+    scored, unscored = False, ""
+    for scene in scenes:
+        scores = [link.score for link in scene.interactions]
+        missing = scores.count(None)
+        if missing and not unscored:
+            unscored = f"{name_of(scene)}: interactions[{scores.index(None)}].score"
+        scored |= missing < len(scores)
+        if scored and unscored:
+            raise HoikitError(
+                f"{source}: {unscored}: is missing, though other predictions have one"
+            )
+        yield scene
+    if unscored:
+        log.warning("%s: no prediction has a score, so they rank in the order of the truth", source)
 
 
 def _open(given: Scenes, role: str, options: dict[str, Any]) -> tuple[str, Iterator[Scene]]:

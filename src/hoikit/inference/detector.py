@@ -77,7 +77,8 @@ class Detector:
     ) -> Scene:
         """The scene in one path, PIL image or RGB array.
 
-        `boxes` replaces the detector's: a list of instances, a scene, or a file that has this image.
+        `boxes` replaces the detector's: a list of instances, a scene, or a file that has this
+        image.
         """
         describe = self._describer(vocabulary, threshold, boxes)
         return describe(image)

@@ -20,7 +20,13 @@ log = logging.getLogger(__name__)
 class DetectionJob:
     """Checks its paths when made, before a model takes seconds to load."""
 
-    def __init__(self, inputs: Sequence[Path], output: Path | None, drawings: Path | None, boxes: Path | None = None) -> None:
+    def __init__(
+        self,
+        inputs: Sequence[Path],
+        output: Path | None,
+        drawings: Path | None,
+        boxes: Path | None = None,
+    ) -> None:
         files = [*inputs, boxes] if boxes else inputs
         for path in files:
             if not path.exists():

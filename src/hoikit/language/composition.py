@@ -22,7 +22,9 @@ class CompositionSettings(Settings, frozen=True):
 
 
 def name_vectors(names: Sequence[str], words: Words) -> np.ndarray:
-    """Unit vectors (N, E). A compound name that has no vector of its own is the mean of its words."""
+    """Unit vectors (N, E). A compound name that has no vector of its own is the mean of its
+    words.
+    """
     vectors = {name: words.entry(name) if " " in name else None for name in names}
     rest = [name for name, vector in vectors.items() if vector is None]
     for name, parts in zip(rest, words.embed([name.split() for name in rest]), strict=True):
@@ -31,7 +33,9 @@ def name_vectors(names: Sequence[str], words: Words) -> np.ndarray:
     return table / np.linalg.norm(table, axis=1, keepdims=True)
 
 
-def find_neighbours(names: Sequence[str], words: Words, settings: CompositionSettings) -> Neighbours:
+def find_neighbours(
+    names: Sequence[str], words: Words, settings: CompositionSettings
+) -> Neighbours:
     """Each name's top K plain words in the whole space, as far as they exceed t_sim.
 
     The names and their own words are not eligible: another label would corrupt the target.
@@ -69,7 +73,11 @@ class Composer:
     def compose(self, name: Class, random: np.random.Generator) -> Class:
         def swap(word: str | None, chance: float) -> str | None:
             choices = self._choices(word)
-            return choices[random.integers(len(choices))] if choices and random.random() < chance else None
+            return (
+                choices[random.integers(len(choices))]
+                if choices and random.random() < chance
+                else None
+            )
 
         verb, thing = name
         chances = self.settings.verb_chance, self.settings.object_chance

@@ -39,7 +39,12 @@ class Node(NamedTuple):
 def nodes_of(name: Class) -> tuple[Node, Node, Node, Node]:
     """A class's nodes at the four levels of Eq. 3."""
     verb, thing = name[0], name[1] or NOTHING
-    return Node("human"), Node("object", "", thing), Node("action", verb), Node("interaction", verb, thing)
+    return (
+        Node("human"),
+        Node("object", "", thing),
+        Node("action", verb),
+        Node("interaction", verb, thing),
+    )
 
 
 def list_nodes(vocabulary: Vocabulary) -> list[Node]:

@@ -1,6 +1,7 @@
 """PhraseHOI's three ways from "human ride horse" to a vector (Fig. 3 and Table 6)."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -25,8 +26,12 @@ class PhraseEncoder:
 
     def __init__(self, words: WordSettings, settings: PhraseSettings) -> None:
         self.method, self.language_model = settings.method, settings.language_model
-        self.words: Words = open_words(words)
+        self._settings = words
         self._vectors: dict[object, np.ndarray] = {}  # by word, or for a language model by phrase
+
+    @cached_property
+    def words(self) -> Words:
+        return open_words(self._settings)
 
     def __call__(self, phrases: Sequence[Class]) -> np.ndarray:
         """(N, W)"""
@@ -43,11 +48,15 @@ class PhraseEncoder:
                 sentences = [f"human {verb} {thing or ''}".split() for verb, thing in new]
                 # The last state has read the whole phrase. It gets the length of three unit parts.
                 states = [s[-1] for s in LanguageModel(self.language_model, True).embed(sentences)]
-                self._vectors |= {p: 3**0.5 * s / np.linalg.norm(s) for p, s in zip(new, states, strict=True)}
+                self._vectors |= {
+                    p: 3**0.5 * s / np.linalg.norm(s) for p, s in zip(new, states, strict=True)
+                }
             return
         names = {"human", *(word for phrase in phrases for word in phrase if word)}
         if words := sorted(word for word in names if word not in self._vectors):
-            vectors = map(_random, words) if self.method == "random" else name_vectors(words, self.words)
+            vectors = (
+                map(_random, words) if self.method == "random" else name_vectors(words, self.words)
+            )
             self._vectors |= zip(words, vectors, strict=True)
 
 

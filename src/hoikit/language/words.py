@@ -57,7 +57,11 @@ def open_words(settings: WordSettings) -> Words:
     if not path.is_file():
         raise HoikitError(f"{path}: no such file of word vectors")
     try:
-        return NamedVectors(path) if path.suffix.lower() == ".npz" else VectorFile(path, settings.limit)
+        return (
+            NamedVectors(path)
+            if path.suffix.lower() == ".npz"
+            else VectorFile(path, settings.limit)
+        )
     except (ValueError, EOFError, IndexError, NotImplementedError, zipfile.BadZipFile) as error:
         raise HoikitError(f"{path}: is not a file of word vectors: {first_line(error)}") from error
 
@@ -101,6 +105,16 @@ class VectorFile(_Table):
                 limit=limit,
                 unicode_errors="replace",
             )
+
+    def entry(self, name: str) -> np.ndarray | None:
+        listed = self.table.key_to_index  # fastText would make up a vector for any text
+        if (
+            " " in name
+            and getattr(self.table, "bucket", 0)
+            and name.replace(" ", "_") not in listed
+        ):
+            return None
+        return super().entry(name.replace(" ", "_"))
 
     def lexicon(self) -> tuple[Sequence[str], np.ndarray]:
         return self.table.index_to_key, self.table.vectors
@@ -156,7 +170,9 @@ class LanguageModel(Words):
         lengths = np.array([len(text.ids) for text in texts])
         # Batches of equal length need no padding, which not every tokenizer has.
         groups = [np.flatnonzero(lengths == length) for length in np.unique(lengths)]
-        batches = [rows[start : start + 256] for rows in groups for start in range(0, len(rows), 256)]
+        batches = [
+            rows[start : start + 256] for rows in groups for start in range(0, len(rows), 256)
+        ]
         vectors = {}
         for rows in track(batches, "Embedding words"):
             with torch.inference_mode():
@@ -177,7 +193,9 @@ class LanguageModel(Words):
     def lexicon(self) -> tuple[Sequence[str], np.ndarray]:
         """Every plain word that is one token, each read alone. It is computed once and cached."""
         tokenizer = self._tokenizer
-        texts = {tokenizer.id_to_token(n).removesuffix("</w>") for n in range(tokenizer.get_vocab_size())}
+        texts = {
+            tokenizer.id_to_token(n).removesuffix("</w>") for n in range(tokenizer.get_vocab_size())
+        }
         words = sorted(text for text in texts if re.fullmatch(r"[a-z]{2,}", text))
         path = cache_folder("words") / f"{digest(pretrained.identity(self.source), words)}.npy"
         if not path.exists():

@@ -48,7 +48,7 @@ def train(
     job = job_class.create(chosen, sources, device)
     if leader and not resume:
         run.start(folder, chosen, sources)
-    best = fit(job, folder, sources.val, device)
+    best = fit(job, folder, job.sources.val, device)
     report = {"model": str(folder)} | ({"best": best} if best else {})
     return report | job.save(folder) if leader else {}
 

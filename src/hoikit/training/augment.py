@@ -29,7 +29,9 @@ class Transform(NamedTuple):
         """(1, H, W, 3)"""
         if self.window != (0, 0, 1, 1):
             x1, y1, x2, y2 = np.multiply(self.window, image.size * 2)
-            image = image.crop((int(x1), int(y1), max(round(x2), int(x1) + 1), max(round(y2), int(y1) + 1)))
+            image = image.crop(
+                (int(x1), int(y1), max(round(x2), int(x1) + 1), max(round(y2), int(y1) + 1))
+            )
         if self.flip:
             image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
         if self.brightness != 1:
@@ -54,7 +56,9 @@ def draw_transform(
 ) -> Transform:
     flip = bool(random.random() < settings.flip)
     brightness, contrast = (
-        float(random.choice([0.8, 0.9, 1.0, 1.1, 1.2])) if random.random() < settings.colour else 1.0
+        float(random.choice([0.8, 0.9, 1.0, 1.1, 1.2]))
+        if random.random() < settings.colour
+        else 1.0
         for _ in range(2)
     )
     window, shown = (0.0, 0.0, 1.0, 1.0), np.array(size, float)

@@ -9,17 +9,17 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+from msgspec.structs import replace
 from torch import Tensor, nn
 
-from msgspec.structs import replace
 from hoikit import pretrained
 from hoikit.evaluation import evaluate
-from hoikit.training.sources import Source, Sources
 from hoikit.files import atomic
 from hoikit.models.folder import DETECTOR
 from hoikit.models.vision.detector import DetectorSettings
 from hoikit.scene import Scene
 from hoikit.training.recipe import Recipe
+from hoikit.training.sources import Source, Sources
 from hoikit.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 class Job(ABC):
     recipe: Any
+    sources: Sources
     network: nn.Module
     size: int  # the number of samples
 
@@ -70,11 +71,28 @@ class Job(ABC):
 
     def validate(self, val: Source) -> float:
         """The figure that picks the best epoch."""
-        return evaluate(val.scenes, self.predict_val(), vocabulary=val.vocabulary, least=1)["mean"]
+
+        def labelled(scene: Scene) -> Scene:  # an epoch may well predict none of these classes
+            links = zip(scene.interactions, scene.triplets(), strict=True)
+            known = val.vocabulary.index
+            kept = [link for link, t in links if (t.verb, t.object and t.object.label) in known]
+            return replace(scene, interactions=kept)
+
+        found = map(labelled, self.predict_val())
+        return evaluate(val.scenes, found, vocabulary=val.vocabulary, least=1)["mean"]
 
     @abstractmethod
     def save(self, folder: Path) -> dict[str, Any]:
         """Write the model folder, and return what is worth reporting."""
+
+
+def with_enough_epochs(recipe: Any, photos: int, least_seen: int) -> Any:
+    """A few photos get more epochs, up to eight times as many, so that there are steps to learn
+    in.
+    """
+    usual = recipe.schedule.epochs
+    epochs = min(max(least_seen // photos, usual), 8 * usual)
+    return replace(recipe, schedule=replace(recipe.schedule, epochs=epochs))
 
 
 def weights_of(network: nn.Module, dtype: torch.dtype = torch.float32) -> dict[str, np.ndarray]:

@@ -6,8 +6,9 @@ from typing import Any
 import msgspec
 import yaml
 
+from hoikit import pretrained
 from hoikit.errors import HoikitError
-from hoikit.files import atomic
+from hoikit.files import atomic, file_digest
 from hoikit.training.recipe import Recipe, apply, flatten, read_recipe
 from hoikit.training.sources import Sources
 from hoikit.vocabulary import Class
@@ -18,6 +19,7 @@ RECIPE, RECORD = "recipe.yaml", "run.json"
 class Record(msgspec.Struct):
     vocabulary: list[Class]
     labels: str
+    parts: dict[str, str]  # each pretrained part that lies on disk -> its content
 
 
 def check_folder(folder: Path, resume: bool) -> None:
@@ -33,7 +35,7 @@ def start(folder: Path, recipe: Recipe, sources: Sources) -> None:
     with atomic(folder / RECIPE) as scratch:
         scratch.write_text(yaml.safe_dump(_plain(recipe), sort_keys=False), encoding="utf-8")
     with atomic(folder / RECORD) as scratch:
-        record = Record(list(sources.vocabulary), sources.fingerprint())
+        record = Record(list(sources.vocabulary), sources.fingerprint(), _local_parts(recipe))
         scratch.write_bytes(msgspec.json.encode(record))
 
 
@@ -57,6 +59,19 @@ def check_unchanged(folder: Path, recipe: Recipe, sources: Sources) -> None:
         raise refuse(f"another vocabulary: it differs in {', '.join(names[:3]) or 'order'}")
     if record.labels != sources.fingerprint():
         raise refuse("other labels than it started with")
+    for key, content in _local_parts(recipe).items():
+        if record.parts.get(key) != content:
+            raise refuse(f"another {key}: {now[key]} has changed")
+
+
+def _local_parts(recipe: Recipe) -> dict[str, str]:
+    keys = dict(flatten(_plain(recipe)))
+    paths = {key: Path(value) for key, value in keys.items() if key.endswith(("source", "encoder"))}
+    return {
+        key: file_digest(path) if path.is_file() else pretrained.identity(str(path))
+        for key, path in paths.items()
+        if path.exists()
+    }
 
 
 def _plain(recipe: Recipe) -> dict[str, Any]:

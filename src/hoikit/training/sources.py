@@ -10,6 +10,7 @@ from hoikit import boxes
 from hoikit.data import Unseen, labelled_vocabulary, read_scenes
 from hoikit.data.unseen import hold_out
 from hoikit.errors import HoikitError
+from hoikit.evaluation.images import ImageIndex
 from hoikit.files import PathLike, digest
 from hoikit.media import image_size
 from hoikit.scene import Scene
@@ -24,6 +25,10 @@ class Source(NamedTuple):
     vocabulary: Vocabulary
     hidden: list[np.ndarray]  # for each scene, pairs (K, 2, 4) that a zero-shot filter removed
 
+    @property
+    def has_pairs(self) -> bool:
+        return any(link.object is not None for s in self.scenes for link in s.interactions)
+
 
 class Sources(NamedTuple):
     photos: list[Source]
@@ -36,7 +41,7 @@ class Sources(NamedTuple):
         return sum(len(source.scenes) for source in self.photos)
 
     def without(self, unseen: Unseen) -> "Sources":
-        """Remove the unseen classes' labels, before any model can see them."""
+        """Remove the unseen classes' labels, before they can train a model or pick its epoch."""
         if unseen == Unseen():
             return self
         scenes = (scene for source in self.photos + self.boxes_only for scene in source.scenes)
@@ -45,12 +50,15 @@ class Sources(NamedTuple):
             [_without(source, classes, unseen.whole_pairs) for source in sources]
             for sources in (self.photos, self.boxes_only)
         )
-        return self._replace(photos=photos, boxes_only=bare)
+        val = self.val and _without(self.val, classes, whole_pairs=False)
+        return self._replace(photos=photos, boxes_only=bare, val=val)
 
     def require_interactions(self) -> None:
         if not any(scene.interactions for source in self.photos for scene in source.scenes):
             path = self.photos[0].path
             raise HoikitError(f"{path}: labels no interaction, so there is nothing to learn")
+        if self.val and not self.val.has_pairs:
+            raise HoikitError(f"{self.val.path}: has no labelled pair to validate on")
 
     def refuse_boxes_only(self, model: str) -> None:
         if self.boxes_only:
@@ -90,6 +98,8 @@ def _read(path: PathLike, part: str, pixels: bool) -> Source:
     scenes = list(read_scenes(path, part=part))
     if not scenes:
         raise HoikitError(f"{path}: holds no scenes")
+    if pixels:
+        ImageIndex(scenes, str(path), str)  # refuses an image that is listed twice
     for scene in scenes:
         size = stated = scene.width, scene.height
         if pixels and not Path(scene.image).is_file():

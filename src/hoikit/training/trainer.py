@@ -15,6 +15,7 @@ from lightning.pytorch.callbacks import Checkpoint, RichProgressBar
 from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.plugins.environments import LightningEnvironment, TorchElasticEnvironment
 from lightning.pytorch.plugins.io import TorchCheckpointIO
+from lightning.pytorch.utilities.exceptions import SIGTERMException
 from torch.utils.data import DataLoader, Dataset
 
 from hoikit import launch
@@ -31,7 +32,8 @@ LAST, BEST = "checkpoints/last.ckpt", "checkpoints/best.ckpt"
 
 
 def rate_factor(schedule: Schedule, step: int, steps: int) -> float:
-    ramp = min(step / schedule.warmup_steps, 1) if schedule.warmup_steps else 1
+    length = min(schedule.warmup_steps, steps // 4)  # or a short run would never reach its rate
+    ramp = min(step / length, 1) if length else 1
     warmup = schedule.warmup_from + (1 - schedule.warmup_from) * ramp
     if schedule.drop_at is None:
         return warmup * (1 + math.cos(math.pi * step / steps)) / 2
@@ -89,14 +91,14 @@ class Loop(lightning.LightningModule):
 
     def configure_optimizers(self) -> Any:
         schedule, groups = self.schedule, self.job.parameter_groups()
-        shared = {"lr": schedule.rate, "weight_decay": schedule.weight_decay}
+        # Lightning will not clip the gradients of a fused optimiser in mixed precision.
+        fused = not schedule.clip or self.trainer.precision == "32-true"
+        shared = {"lr": schedule.rate, "weight_decay": schedule.weight_decay, "fused": fused}
         optimiser: torch.optim.Optimizer
         if schedule.optimiser == "sgd":
-            optimiser = torch.optim.SGD(groups, momentum=schedule.momentum, fused=True, **shared)
-        else:  # Lightning will not clip the gradients of a fused optimiser in mixed precision
-            fused = not schedule.clip or self.trainer.precision == "32-true"
-            betas = schedule.momentum, 0.999
-            optimiser = torch.optim.AdamW(groups, betas=betas, fused=fused, **shared)
+            optimiser = torch.optim.SGD(groups, momentum=schedule.momentum, **shared)
+        else:
+            optimiser = torch.optim.AdamW(groups, betas=(schedule.momentum, 0.999), **shared)
         steps = len(Batches(self.job, 0).steps) * schedule.epochs
         rates = torch.optim.lr_scheduler.LambdaLR(
             optimiser, lambda step: rate_factor(schedule, step, steps)
@@ -210,7 +212,12 @@ def fit(job: Job, folder: Path, val: Source | None, device: str) -> dict[str, fl
             log_every_n_steps=10,
         )
         loop = Loop(job).train()
-        trainer.fit(loop, ckpt_path=folder / LAST if (folder / LAST).exists() else None)
+        try:
+            trainer.fit(loop, ckpt_path=folder / LAST if (folder / LAST).exists() else None)
+        except SIGTERMException:  # which would exit as if all went well
+            raise HoikitError(
+                f"{folder}: training was stopped; continue it with --resume"
+            ) from None
     if keeper.best and trainer.is_global_zero:
         loop.load_state_dict(store.load_checkpoint(folder / BEST)["state_dict"])
     job.network.to(device if cuda else "cpu").eval()

@@ -99,7 +99,9 @@ def read_image_labels(path: PathLike) -> dict[str, np.ndarray]:
 
 def _test_list(path: PathLike) -> list[str]:
     if "list_test" not in (file := _load(path, "list_test")):
-        raise HoikitError(f"{path}: has no list_test; pass HICO-DET's anno.mat as --image-labels")
+        raise HoikitError(
+            f"{path}: has no list_test; convert or evaluate it with --image-labels anno.mat"
+        )
     return _texts(file["list_test"])
 
 

@@ -7,6 +7,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 from xml.etree import ElementTree
@@ -64,13 +65,19 @@ class _Task(msgspec.Struct):
 def read(origin: Origin, records: list[Any]) -> Iterator[Scene]:
     tasks = [origin.parse(record, _Task) for record in records]
     reviewed, skipped = any(task.annotations for task in tasks), 0
+    owners: dict[str, dict[str, Any]] = {}
     for task in tasks:
         # Once people have labelled some tasks, the drafts of the others must not pass as labels.
         attempts = task.annotations if reviewed else task.predictions
         done = [a for a in attempts if isinstance(a, _Attempt) and not a.was_cancelled]
         if done:
             best = max(reversed(done), key=lambda a: (a.ground_truth, a.updated_at))
-            yield _scene(origin, task, best.result, scored=not reviewed)
+            scene = _scene(origin, task, best.result, scored=not reviewed)
+            if owners.setdefault(scene.image, task.data) != task.data:
+                origin.fault(
+                    f"two tasks lead to the photo {scene.image!r}; pass their folder as --images"
+                )
+            yield scene
         else:
             skipped += 1
     if skipped:
@@ -82,12 +89,16 @@ def _image(origin: Origin, data: dict[str, Any]) -> str:
     if not isinstance(address, str):
         raise origin.error("a task's data names no image")
     if "/data/local-files/" in address:
-        return origin.find(parse_qs(urlsplit(address).query).get("d", [""])[0])
-    if address.startswith("/data/upload/") or "://" in address:
+        return origin.find_tail(parse_qs(urlsplit(address).query).get("d", [""])[0])
+    if "/data/upload/" in address:  # stored behind eight random hexadecimal digits
         name = unquote(urlsplit(address).path).rpartition("/")[2]
-        # An upload is stored behind eight random hexadecimal digits.
-        return origin.find(re.sub(r"^[0-9a-f]{8}-", "", name) if "/upload/" in address else name)
-    return origin.find(address)
+        stored = origin.find(name)
+        return stored if Path(stored).is_file() else origin.find(re.sub(r"^[0-9a-f]{8}-", "", name))
+    return (
+        origin.find_tail(unquote(urlsplit(address).path))
+        if "://" in address
+        else origin.find(address)
+    )
 
 
 def _box(value: _Value, width: int, height: int) -> Box:

@@ -109,6 +109,9 @@ def _recognise(origin: Origin, images: list[_Image]) -> str:
             "does not show whose category ids it uses; give its first record "
             '"dataset": "hico-det", "v-coco" or "hoi-a", or put that in the file\'s name'
         )
+    log.warning(
+        "%s", origin.say(f"does not name its dataset; reading it with the ids of {fitting[0]}")
+    )
     return fitting[0]
 
 

@@ -107,6 +107,10 @@ class VCoco(Protocol):
     def score(self, predictions: Predictions) -> Outcome:
         found = predictions.known(self.truth, lambda item: item[0] in ACTION_OF_VERB)
         outcome = Outcome({}, {})
+        if not self.unlabelled.any():
+            outcome.notes.append(
+                "the truth marks nobody as unlabelled; official figures need V-COCO's own files"
+            )
         settings = "role_scenario_1", "role_scenario_2", "agent"
         for name, ranking in zip(settings, [*self._roles(found), self._agents(found)], strict=True):
             counted = ranking.positives > 0

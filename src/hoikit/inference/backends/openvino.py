@@ -53,7 +53,9 @@ class OpenVinoBackend:
             "ENABLE_CPU_PINNING": False,  # pinned threads of two processes would share the cores
         }
         if launch.local_processes() > 1:
-            options["INFERENCE_NUM_THREADS"] = max((os.cpu_count() or 1) // launch.local_processes(), 1)
+            options["INFERENCE_NUM_THREADS"] = max(
+                (os.cpu_count() or 1) // launch.local_processes(), 1
+            )
         path = location(graph)
         try:
             return self._core.compile_model(path, "CPU", options).create_infer_request()

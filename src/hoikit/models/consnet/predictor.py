@@ -59,7 +59,9 @@ def score(
         logits, interactive = network(*found.appearance[pairs.T], layout, templates[classes])
         interactiveness = sigmoid(interactive)[:, None]  # Eq. 1
         scores *= sigmoid(logits) * interactiveness  # Eq. 2
-        scores *= (interactiveness > config.scores.interactiveness) & (scores >= config.scores.least)
+        scores *= (interactiveness > config.scores.interactiveness) & (
+            scores >= config.scores.least
+        )
         scores = soft_nms(scores, boxes.pair_iou(corners[:, None], corners).astype(np.float32))
 
     # A box becomes one instance for each label under which it takes part.

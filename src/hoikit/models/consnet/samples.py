@@ -43,7 +43,9 @@ def choose_samples(
     corners, lone = joined.boxes[pairs], pairs[:, 0] == pairs[:, 1]
     overlaps = boxes.pair_iou(corners[:, None], joined.boxes[truth])
     overlaps *= lone[:, None] == lone[len(detected) :]
-    overlaps[len(detected) + np.arange(len(truth)), np.arange(len(truth))] = 1  # even if it is empty
+    overlaps[len(detected) + np.arange(len(truth)), np.arange(len(truth))] = (
+        1  # even if it is empty
+    )
     best = overlaps.max(axis=1, initial=0)
 
     positive = best >= POSITIVE_IOU

@@ -14,7 +14,9 @@ with warnings.catch_warnings(action="ignore", category=FutureWarning):  # about 
 
 
 def attention_layer(inputs: int, outputs: int, heads: int, last: bool) -> GATConv:
-    """Eq. 9 and 10, with a learnt residual. Heads are concatenated, but averaged in the last layer."""
+    """Eq. 9 and 10, with a learnt residual. Heads are concatenated, but averaged in the last
+    layer.
+    """
     if not last and outputs % heads:
         raise HoikitError(f"semantic.width ({outputs}) must divide among {heads} heads")
     each = outputs if last else outputs // heads

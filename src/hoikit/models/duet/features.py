@@ -35,7 +35,9 @@ def choose(
     """Indices of the best people and objects. The caps bound a crowd's cost."""
     scores, person = found.own_scores, labels == "person"
     least = np.where(person, settings.person_score, settings.object_score)
-    fit = (scores >= least) & (found.kinds == found.scores.argmax(1)) & (boxes.area(found.boxes) > 0)
+    fit = (
+        (scores >= least) & (found.kinds == found.scores.argmax(1)) & (boxes.area(found.boxes) > 0)
+    )
     kept = np.flatnonzero(fit)[np.argsort(-scores[fit], kind="stable")]
     if not given:  # the user's own boxes are not second-guessed
         corners, names = found.boxes[kept], labels[kept]

@@ -43,7 +43,9 @@ def match(outputs: dict[str, Tensor], boxes: Tensor, targets: Targets, table: Te
         for name, classes in _wanted(targets).items()
         if name in outputs
     )
-    if "verb_class" not in outputs:  # the phrase stands in for the object and the verb, at their weight
+    if (
+        "verb_class" not in outputs
+    ):  # the phrase stands in for the object and the verb, at their weight
         phrases = F.normalize(table[targets.classes], dim=-1)
         agreement = agreement + 3 * F.normalize(outputs["phrase"], dim=-1) @ phrases.mT
     distance = _box_distance(boxes[:, :, :, None], targets.boxes[:, None], targets.boxed[:, None])
@@ -64,7 +66,9 @@ def distillation(found: Tensor, wanted: Tensor, kind: str) -> Tensor:
     return 1 - F.cosine_similarity(found, wanted, dim=-1)
 
 
-def triplet_loss(found: Tensor, classes: Tensor, table: Tensor, margin: float, balanced: bool) -> Tensor:
+def triplet_loss(
+    found: Tensor, classes: Tensor, table: Tensor, margin: float, balanced: bool
+) -> Tensor:
     """Eq. 3, with every prediction (L, N, W) as an anchor, summed over layers.
 
     Its positive is the farthest prediction of its class (N,), or else that class's phrase in the
@@ -84,14 +88,19 @@ def triplet_loss(found: Tensor, classes: Tensor, table: Tensor, margin: float, b
     return (losses * weights).sum() / weights.sum()
 
 
-def _joint_triplet_loss(found: Tensor, classes: Tensor, table: Tensor, settings: LossSettings) -> Tensor:
+def _joint_triplet_loss(
+    found: Tensor, classes: Tensor, table: Tensor, settings: LossSettings
+) -> Tensor:
     """Over the predictions of every process, as if they were one batch."""
     processes = distributed.get_world_size() if distributed.is_initialized() else 1
     if processes > 1:
         counts = [classes.new_zeros(1) for _ in range(processes)]
         distributed.all_gather(counts, classes.new_tensor([len(classes)]))
         sizes = torch.cat(counts).tolist()
-        before, after = sum(sizes[: distributed.get_rank()]), sum(sizes[distributed.get_rank() + 1 :])
+        before, after = (
+            sum(sizes[: distributed.get_rank()]),
+            sum(sizes[distributed.get_rank() + 1 :]),
+        )
         found, classes = F.pad(found, (0, 0, before, after)), F.pad(classes, (before, after))
         everyone = found.detach().clone()
         for tensor in (everyone, classes) if sum(sizes) else ():
@@ -116,7 +125,8 @@ def losses(
     matched = match(outputs, boxes, targets, table)
     count = sets.mean_over_processes(targets.counts.sum().float())
     terms = {
-        name: CLASS_WEIGHTS[name] * sets.class_loss(outputs[name], matched, classes, background_weight)
+        name: CLASS_WEIGHTS[name]
+        * sets.class_loss(outputs[name], matched, classes, background_weight)
         for name, classes in _wanted(targets).items()
         if name in outputs
     }

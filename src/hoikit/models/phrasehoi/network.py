@@ -48,7 +48,9 @@ class PhraseHoi(nn.Module):
                 if name in self.heads:
                     del self.heads[name]
 
-    def start_from(self, detector: Any, labels: Mapping[int, str], objects: tuple[str, ...]) -> None:
+    def start_from(
+        self, detector: Any, labels: Mapping[int, str], objects: tuple[str, ...]
+    ) -> None:
         """Take over DETR's own heads: each query starts out finding its object, twice."""
         for name in ("human_box", "object_box"):
             for depth, layer in enumerate(detector.bbox_predictor.layers):
@@ -57,7 +59,9 @@ class PhraseHoi(nn.Module):
             classes = detector.class_labels_classifier
             self.heads["object_class"] = inherited(classes, labels, [*objects, "", None], -1)
 
-    def forward(self, images: Tensor, positions: Tensor, mask: Tensor | None = None) -> dict[str, Tensor]:
+    def forward(
+        self, images: Tensor, positions: Tensor, mask: Tensor | None = None
+    ) -> dict[str, Tensor]:
         """Each head's output after each decoder layer: (L, B, Q, ...). Boxes are logits."""
         return self.read(all_layers(self.detr, images, positions, mask))
 
@@ -67,7 +71,9 @@ class PhraseHoi(nn.Module):
 
 
 class OneBranch(nn.Module):
-    """Inference on one image, from the last layer: the three shared heads, then the branch's own."""
+    """Inference on one image, from the last layer: the three shared heads, then the branch's
+    own.
+    """
 
     def __init__(self, network: PhraseHoi, branch: str) -> None:
         super().__init__()

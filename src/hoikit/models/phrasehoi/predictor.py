@@ -39,7 +39,10 @@ class Decoder:
         self.things = np.array([thing or "" for _, thing in vocabulary])
         index, shape = vocabulary.index, config.shape
         self.grid = np.array(  # (objects + 1, verbs) the class of each combination, or -1
-            [[index.get((verb, thing), -1) for verb in shape.verbs] for thing in (*shape.objects, None)]
+            [
+                [index.get((verb, thing), -1) for verb in shape.verbs]
+                for thing in (*shape.objects, None)
+            ]
         )
 
     def _from_hoi_branch(self, object_logits: np.ndarray, verb_logits: np.ndarray) -> Entries:
@@ -53,7 +56,9 @@ class Decoder:
         return Entries(queries, classes[queries, columns], scores, confidence)
 
     def _from_phrase_branch(self, phrases: np.ndarray) -> Entries:
-        """Each query names its nearest phrase. One that was not asked for is dropped, not replaced."""
+        """Each query names its nearest phrase. One that was not asked for is dropped, not
+        replaced.
+        """
         cosines = phrases @ self.table.T / np.linalg.norm(phrases, axis=1, keepdims=True)
         classes, scores = cosines.argmax(1), cosines.max(1).clip(0, 1)
         queries = np.flatnonzero(classes < len(self.vocabulary))
@@ -93,7 +98,10 @@ class Predictor:
         if config.shape.branches not in ("both", config.branch):
             raise HoikitError(f"{folder}: has only its {config.shape.branches} branch")
         self.config, self.short_side = config, config.short_side
-        self.trained, self.table = Vocabulary(config.vocabulary), read_arrays(folder / TABLE)["table"]
+        self.trained, self.table = (
+            Vocabulary(config.vocabulary),
+            read_arrays(folder / TABLE)["table"],
+        )
         builder, settings = "hoikit.models.phrasehoi.network:load", (config.shape, config.branch)
         self.network = backend.load(trained_graph(builder, folder, settings, exact=False))
 

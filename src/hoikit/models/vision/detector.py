@@ -109,7 +109,9 @@ class _FasterRcnn(ObjectDetector):
         super().__init__(settings)
         self._run, self._describe = (
             backend.load(Graph(builder, (settings.source,), self.identity, traceable=False))
-            for builder in (f"{__package__}.faster_rcnn:{name}" for name in ("Proposals", "Appearance"))
+            for builder in (
+                f"{__package__}.faster_rcnn:{name}" for name in ("Proposals", "Appearance")
+            )
         )
 
     def __call__(self, photo: Photo) -> tuple[Detections, Describe]:

@@ -84,7 +84,9 @@ class Detr(nn.Module):
         self.net, self.maps = load_pretrained(DetrForObjectDetection, source), maps
 
     def forward(self, pixels: Tensor, positions: Tensor) -> tuple[Tensor, ...]:
-        """One image -> class logits (Q, K + 1), box logits (Q, 4), embeddings (Q, D) and the maps."""
+        """One image -> class logits (Q, K + 1), box logits (Q, 4), embeddings (Q, D) and the
+        maps.
+        """
         detr = self.net.model
         *_, c3, c4, c5 = feature_maps(detr, pixels)
         memory = encode(detr, c5, positions)
@@ -114,7 +116,9 @@ class Memory(nn.Module):
 
 
 def all_layers(detr: nn.Module, images: Tensor, positions: Tensor, mask: Tensor | None) -> Tensor:
-    """Pixels (B, H, W, 3), or their cached memory (B, T, D) -> each layer's queries (L, B, Q, D)."""
+    """Pixels (B, H, W, 3), or their cached memory (B, T, D) -> each layer's queries (L, B, Q,
+    D).
+    """
     if images.dim() == 4:
         images = encode(detr, feature_maps(detr, images)[-1], positions, mask)
     return torch.stack(decode(detr, images.float(), positions, mask))

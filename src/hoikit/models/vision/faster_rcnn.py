@@ -51,7 +51,10 @@ class Proposals(nn.Module):
         proposals, _ = net.rpn(ImageList(image, [(height, width)]), pyramid)
         pooled = heads.box_roi_pool(pyramid, proposals, [(height, width)])
         logits, shifts = heads.box_predictor(heads.box_head(pooled))
-        scores, corners = logits.float().softmax(1), heads.box_coder.decode(shifts.float(), proposals)
+        scores, corners = (
+            logits.float().softmax(1),
+            heads.box_coder.decode(shifts.float(), proposals),
+        )
         rows, kinds = torch.nonzero(scores[:, 1:] > LEAST_SCORE, as_tuple=True)
         found = corners[rows, kinds + 1] / corners.new_tensor([width, height] * 2)
         return found.clamp(0, 1), kinds + 1, scores[rows], *(pyramid[level] for level in "0123")

@@ -35,7 +35,9 @@ def chance_of(logits: Tensor, classes: Tensor) -> Tensor:
 
 
 class Match(NamedTuple):
-    """For each of the batch's N targets, its image, its place there, and its query in each layer."""
+    """For each of the batch's N targets, its image, its place there, and its query in each
+    layer.
+    """
 
     images: Tensor  # (N,)
     places: Tensor  # (N,)
@@ -58,11 +60,15 @@ def hungarian(cost: Tensor, counts: Tensor) -> Match:
     costs = cost.detach().float().nan_to_num(0, 0, 0).cpu().numpy()
     sizes = counts.cpu().numpy()
     queries = [
-        np.concatenate([linear_sum_assignment(c[:, :n].T)[1] for c, n in zip(layer, sizes, strict=True)])
+        np.concatenate(
+            [linear_sum_assignment(c[:, :n].T)[1] for c, n in zip(layer, sizes, strict=True)]
+        )
         for layer in costs
     ]
     images, places = np.nonzero(np.arange(costs.shape[3]) < sizes[:, None])
-    return Match(*(torch.from_numpy(a).to(cost.device) for a in (images, places, np.array(queries))))
+    return Match(
+        *(torch.from_numpy(a).to(cost.device) for a in (images, places, np.array(queries)))
+    )
 
 
 def mean_over_processes(count: Tensor) -> Tensor:

@@ -15,12 +15,16 @@ from hoikit.pretrained import load_pretrained
 
 
 def inherited(
-    layer: nn.Linear, old: Mapping[int, str], labels: Sequence[str | None], background: int, each: int = 1
+    layer: nn.Linear,
+    old: Mapping[int, str],
+    labels: Sequence[str | None],
+    background: int,
+    each: int = 1,
 ) -> nn.Linear:
     """A layer with `each` outputs for each label, where None is the background.
 
-    A label that the detector knows keeps its weights. A new one starts as the mean of the others, so
-    that it already means "some object".
+    A label that the detector knows keeps its weights. A new one starts as the mean of the others,
+    so that it already means "some object".
     """
     rows: dict[str | None, list[int]] = {name: [row] for row, name in old.items()}
     rows[None] = [background]
@@ -38,13 +42,17 @@ class TunedDetr(nn.Module):
     ) -> None:
         super().__init__()
         whole = load_pretrained(DetrForObjectDetection, source, dropout=dropout)
-        whole.class_labels_classifier = inherited(whole.class_labels_classifier, old, [*labels, None], -1)
+        whole.class_labels_classifier = inherited(
+            whole.class_labels_classifier, old, [*labels, None], -1
+        )
         whole.config.id2label = dict(enumerate(labels))
         whole.config.label2id = {label: row for row, label in enumerate(labels)}
         self.detr, self.classes = speed_up_training(whole.model), whole.class_labels_classifier
         self.boxes, self.export = whole.bbox_predictor, whole.save_pretrained
 
-    def forward(self, images: Tensor, positions: Tensor, mask: Tensor | None = None) -> tuple[Tensor, ...]:
+    def forward(
+        self, images: Tensor, positions: Tensor, mask: Tensor | None = None
+    ) -> tuple[Tensor, ...]:
         """Class logits (L, B, Q, K + 1) and boxes (L, B, Q, 4)."""
         queries = all_layers(self.detr, images, positions, mask)
         with torch.autocast(queries.device.type, enabled=False):
@@ -54,7 +62,9 @@ class TunedDetr(nn.Module):
         logits, found = self(batch.images, batch.positions, batch.mask)
         classes, wanted = batch.classes[..., 0], batch.boxes[:, :, 0]
         with torch.no_grad():
-            cost = sets.box_distance(found[..., None, :], wanted[:, None]) - sets.chance_of(logits, classes)
+            cost = sets.box_distance(found[..., None, :], wanted[:, None]) - sets.chance_of(
+                logits, classes
+            )
         match = sets.hungarian(cost, batch.counts)
         distances = sets.box_distance(found[match.index], match.pick(wanted))
         return {
@@ -86,10 +96,14 @@ class TunedFasterRcnn(nn.Module):
 
     def losses(self, batch: Any, background_weight: float) -> dict[str, Tensor]:
         """torchvision's own, which samples the background and does not weight it."""
-        corners = box_convert(batch.boxes[:, :, 0], "cxcywh", "xyxy") * batch.sizes.repeat(1, 2)[:, None]
+        corners = (
+            box_convert(batch.boxes[:, :, 0], "cxcywh", "xyxy") * batch.sizes.repeat(1, 2)[:, None]
+        )
         targets = [
             {"boxes": boxes[:count], "labels": classes[:count, 0] + 1}
-            for boxes, classes, count in zip(corners, batch.classes, batch.counts.tolist(), strict=True)
+            for boxes, classes, count in zip(
+                corners, batch.classes, batch.counts.tolist(), strict=True
+            )
         ]
         return self._run(batch.images, batch.sizes.tolist(), targets)[1]
 

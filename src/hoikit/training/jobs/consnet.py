@@ -16,12 +16,23 @@ from hoikit.errors import HoikitError
 from hoikit.files import cache_folder
 from hoikit.inference.backends import open_backend
 from hoikit.inference.backends.pytorch import runner
-from hoikit.language.consistency import GraphSettings, build_graph, class_rows, embed_nodes, list_nodes
+from hoikit.language.consistency import (
+    GraphSettings,
+    build_graph,
+    class_rows,
+    embed_nodes,
+    list_nodes,
+)
 from hoikit.language.words import WordSettings, open_words
 from hoikit.models.consnet import candidates
 from hoikit.models.consnet.candidates import Candidates
 from hoikit.models.consnet.config import (
-    CandidateSettings, Config, Maps, ScoreSettings, SemanticSettings, VisualSettings,
+    CandidateSettings,
+    Config,
+    Maps,
+    ScoreSettings,
+    SemanticSettings,
+    VisualSettings,
 )
 from hoikit.models.consnet.loss import classification_loss, interactiveness_loss
 from hoikit.models.consnet.predictor import GRAPH, SEMANTIC, score
@@ -33,12 +44,19 @@ from hoikit.models.vision.detector import DetectorSettings, open_detector
 from hoikit.scene import Scene
 from hoikit.settings import Share, Weight, Whole
 from hoikit.training.cache import View, cached, restore
-from hoikit.training.job import Job, bundled, pinned, warn_of_unfound, weights_of
+from hoikit.training.job import (
+    Job,
+    bundled,
+    pinned,
+    warn_of_unfound,
+    weights_of,
+    with_enough_epochs,
+)
 from hoikit.training.recipe import Recipe, Schedule
 from hoikit.training.sources import Sources, boxes_of, unjudged
 
 
-class ConsNetRecipe(Recipe, kw_only=True, tag="consnet"):
+class ConsNetRecipe(Recipe, frozen=True, kw_only=True, tag="consnet"):
     """The defaults suit some hundreds of photos on a CPU. `consnet/hico-det` has the paper's."""
 
     schedule: Schedule = Schedule(
@@ -92,7 +110,7 @@ class ConsNetJob(Job):
 
     @classmethod
     def defaults(cls, device: str, photos: int) -> ConsNetRecipe:
-        return ConsNetRecipe()
+        return with_enough_epochs(ConsNetRecipe(), photos, 1500)
 
     def __init__(self, recipe: ConsNetRecipe, sources: Sources, device: str) -> None:
         sources.refuse_boxes_only("ConsNet")
@@ -111,13 +129,18 @@ class ConsNetJob(Job):
         )  # fmt: skip
         self.labels = list(dict.fromkeys([*self.detector.labels, *self.vocabulary.objects]))
         self.columns = candidates.object_columns(self.vocabulary, self.labels)
-        self.asked = np.array([[c in s.vocabulary for c in self.vocabulary] for s in sources.photos])
+        self.asked = np.array(
+            [[c in s.vocabulary for c in self.vocabulary] for s in sources.photos]
+        )
         self.pool, sums, counts = self._gather()
         self.size = len(self.pool.pairs)
         self.val = self.features(sources.val.scenes, labelled=False) if sources.val else []
 
         self.graph = build_graph(self.vocabulary, words, sums, counts, recipe.graph)
-        shared = {name: getattr(recipe, name) for name in ("maps", "candidates", "visual", "semantic", "graph", "scores", "threshold")}
+        shared = {
+            name: getattr(recipe, name)
+            for name in ("maps", "candidates", "visual", "semantic", "graph", "scores", "threshold")
+        }
         self.config = Config(
             vocabulary=self.vocabulary.classes,
             detector=self.detector.settings,
@@ -126,7 +149,9 @@ class ConsNetJob(Job):
             **shared,
         )
         rows = class_rows(self.vocabulary, self.graph.nodes)
-        self.network = ConsNet(self.config, words=self.graph.words, edges=self.graph.edges, rows=rows)
+        self.network = ConsNet(
+            self.config, words=self.graph.words, edges=self.graph.edges, rows=rows
+        )
 
     def features(self, scenes: list[Scene], labelled: bool) -> list[Path]:
         """Each photo's detections and, for training, the appearance of its labelled boxes."""
@@ -149,7 +174,8 @@ class ConsNetJob(Job):
         rows = [
             (link.person, link.person if link.object is None else link.object, number)
             for link, (_, verb, thing, _) in zip(scene.interactions, scene.triplets(), strict=True)
-            if (number := self.vocabulary.index.get((verb, thing.label if thing else None))) is not None
+            if (number := self.vocabulary.index.get((verb, thing.label if thing else None)))
+            is not None
             and asked[number]
         ]
         table = np.array(rows, np.int64).reshape(-1, 3)
@@ -165,6 +191,10 @@ class ConsNetJob(Job):
         with tempfile.TemporaryFile(dir=cache_folder("")) as store:
             for file, source in enumerate(self.sources.photos):
                 paths = self.features(source.scenes, labelled=True)
+                # An object that only the other files label may be in use here, unrecorded.
+                foreign = np.setdiff1d(
+                    self.columns[self.asked.any(0)], self.columns[self.asked[file]]
+                )
                 for scene, hidden, path in zip(source.scenes, source.hidden, paths, strict=True):
                     arrays = restore(path)
                     labelled = self._annotations(scene, arrays.pop("labelled"), self.asked[file])
@@ -175,6 +205,8 @@ class ConsNetJob(Job):
                         Candidates(**arrays), labelled, self.labels, classes, alone,
                         self.recipe.negatives_each, silent,
                     )  # fmt: skip
+                    unrecorded = np.isin(samples.boxes.kinds[samples.negatives[:, 1]], foreign)
+                    samples = samples._replace(negatives=samples.negatives[~unrecorded])
                     looks = labelled.boxes.appearance[labelled.pairs].astype(np.float32)
                     if sums is None:
                         sums = np.zeros((classes, *looks.shape[1:]), np.float32)
@@ -214,7 +246,12 @@ class ConsNetJob(Job):
         weights = candidates.detector_prior(pool.scores, pairs[positive], person, self.columns)
         targets = np.unpackbits(pool.targets[chosen], axis=1, count=len(self.vocabulary))
         inputs = *np.array(pool.appearance[pairs.T]), layout
-        return inputs, positive, targets.astype(np.float32), weights * self.asked[pool.files[chosen]]
+        return (
+            inputs,
+            positive,
+            targets.astype(np.float32),
+            weights * self.asked[pool.files[chosen]],
+        )
 
     def losses(self, batch: Any) -> dict[str, Tensor]:
         inputs, positive, targets, weights = batch
@@ -246,7 +283,11 @@ class ConsNetJob(Job):
         write_arrays(folder / WEIGHTS, weights_of(self.network.visual))
         write_config(folder, replace(self.config, detector=bundled(self.config.detector, folder)))
         positives = len(self.pool.targets)
-        return {"classes": len(self.vocabulary), "positives": positives, "negatives": self.size - positives}
+        return {
+            "classes": len(self.vocabulary),
+            "positives": positives,
+            "negatives": self.size - positives,
+        }
 
 
 JOB = ConsNetJob

@@ -18,7 +18,7 @@ from hoikit.models.folder import CONFIG, WEIGHTS, write_arrays
 from hoikit.models.vision.detector import detector_labels
 from hoikit.models.vision.tuning import TunedDetr, TunedFasterRcnn
 from hoikit.scene import Instance, Interaction, Scene
-from hoikit.training.job import weights_of
+from hoikit.training.job import weights_of, with_enough_epochs
 from hoikit.training.jobs.detr_base import DetrJob, DetrRecipe, Targets
 from hoikit.training.recipe import Schedule
 from hoikit.training.sources import Source, Sources, boxes_of
@@ -27,7 +27,7 @@ from hoikit.vocabulary import Vocabulary
 SAME_BOX = 0.7  # HICO-DET boxes a person anew for each class, a little differently each time
 
 
-class DetectorRecipe(DetrRecipe, kw_only=True, tag="detector"):
+class DetectorRecipe(DetrRecipe, frozen=True, kw_only=True, tag="detector"):
     schedule: Schedule = Schedule(epochs=10, batch_size=4, rate=5e-5, clip=0.1, warmup_steps=20)
     head_rate: float = 10.0
 
@@ -49,7 +49,8 @@ class DetectorJob(DetrJob):
 
     @classmethod
     def defaults(cls, device: str, photos: int) -> DetectorRecipe:
-        return DetectorRecipe(cached_views=0 if device.startswith("cuda") else 1)
+        recipe = DetectorRecipe(cached_views=0 if device.startswith("cuda") else 1)
+        return with_enough_epochs(recipe, photos, 800)
 
     def __init__(self, recipe: DetectorRecipe, sources: Sources, device: str) -> None:
         sources.refuse_boxes_only("a detector")
@@ -78,7 +79,9 @@ class DetectorJob(DetrJob):
         device = next(self.network.parameters()).device
         for scene, inputs in self.val_inputs():
             with torch.inference_mode():
-                found, kinds, scores = self.network.find(*(torch.from_numpy(a).to(device) for a in inputs))
+                found, kinds, scores = self.network.find(
+                    *(torch.from_numpy(a).to(device) for a in inputs)
+                )
             corners = (found.cpu().numpy() * ([scene.width, scene.height] * 2)).tolist()
             names = [self.labels[kind] for kind in kinds.tolist()]
             yield _as_pairs(scene, list(map(Instance, corners, names, scores.tolist())))

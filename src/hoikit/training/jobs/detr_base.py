@@ -28,11 +28,11 @@ MEAN_COLOUR = (124, 116, 104)  # which the networks normalise to zero
 HIDDEN = -1e4  # added to the attention logits of padding
 
 
-class DetrRecipe(Recipe, kw_only=True):
+class DetrRecipe(Recipe, frozen=True, kw_only=True):
     detector: DetectorSettings = DetectorSettings()  # where to start, and the size at test time
     augment: AugmentSettings = AugmentSettings()
-    # Above 0, the backbone and encoder are frozen, and their output is cached for this many views of
-    # each photo: as it is, mirrored, and then augmented.
+    # Above 0, the backbone and encoder are frozen, and their output is cached for this many views
+    # of each photo: as it is, mirrored, and then augmented.
     cached_views: Whole = 0
     frozen: tuple[str, ...] = ()  # shell patterns for the names of further weights to leave alone
     backbone_rate: Weight = 0.1  # as multiples of the schedule's rate
@@ -70,7 +70,9 @@ class DetrJob(Job):
 
     recipe: DetrRecipe
 
-    def __init__(self, recipe: DetrRecipe, sources: Sources, device: str, scenes: list[Scene]) -> None:
+    def __init__(
+        self, recipe: DetrRecipe, sources: Sources, device: str, scenes: list[Scene]
+    ) -> None:
         self.recipe, self.sources, self.scenes, self.size = recipe, sources, scenes, len(scenes)
         self.detector = pinned(recipe.detector)
         config = pretrained.read_config(self.detector.source)
@@ -101,7 +103,9 @@ class DetrJob(Job):
 
     def _cache(self, device: str) -> None:
         backend, identity = open_backend(device), pretrained.identity(self.detector.source)
-        encode = backend.load(Graph("hoikit.models.vision.detr:Memory", (self.detector.source,), identity))
+        encode = backend.load(
+            Graph("hoikit.models.vision.detr:Memory", (self.detector.source,), identity)
+        )
 
         def extract(view: View) -> dict[str, np.ndarray]:
             transform: Any = view.given
@@ -145,7 +149,9 @@ class DetrJob(Job):
             transforms.append(transform)
         positions = list(map(self._positions, transforms))
         if self.views:  # without the backbone, cells need no grid, and so less padding
-            images, positions = ([a.reshape(-1, self.width) for a in x] for x in (images, positions))
+            images, positions = (
+                [a.reshape(-1, self.width) for a in x] for x in (images, positions)
+            )
         mask = padded([np.zeros(code.shape[:-1], np.float32) for code in positions], HIDDEN)
         return Batch(
             padded(images, 0 if self.views else MEAN_COLOUR),
@@ -169,9 +175,10 @@ class DetrJob(Job):
 
     @property
     def frozen(self) -> list[str]:
-        """With cached memory, also everything before it. The stem and first stage never train."""
+        """With cached memory, also everything before it; else ResNet's stem and first stage."""
+        stem = ["*backbone*.model.conv1.*", "*backbone*.model.layer1.*"]
         upstream = ["detr.backbone.*", "detr.input_projection.*", "detr.encoder.*"]
-        return [*self.recipe.frozen, *(upstream if self.views else ())]
+        return [*self.recipe.frozen, *(upstream if self.views else stem)]
 
     def freeze(self, patterns: list[str]) -> None:
         for name, weight in self.network.named_parameters():

@@ -34,7 +34,14 @@ from hoikit.scene import Scene
 from hoikit.settings import Share, Weight
 from hoikit.training import calibration
 from hoikit.training.cache import View, cached, restore
-from hoikit.training.job import Job, bundled, pinned, warn_of_unfound, weights_of
+from hoikit.training.job import (
+    Job,
+    bundled,
+    pinned,
+    warn_of_unfound,
+    weights_of,
+    with_enough_epochs,
+)
 from hoikit.training.recipe import Recipe, Schedule
 from hoikit.training.sources import Source, Sources, boxes_of, links_of, unjudged
 from hoikit.vocabulary import Vocabulary
@@ -70,7 +77,7 @@ class DuetJob(Job):
 
     @classmethod
     def defaults(cls, device: str, photos: int) -> DuetRecipe:
-        return DuetRecipe()
+        return with_enough_epochs(DuetRecipe(), photos, 5000)
 
     def __init__(self, recipe: DuetRecipe, sources: Sources, device: str) -> None:
         sources.require_interactions()
@@ -228,10 +235,13 @@ class DuetJob(Job):
         return {"classes": len(self.vocabulary), "threshold": threshold, "held_out": report}
 
     def _calibrate(self) -> tuple[Calibration, float, dict[str, Any]]:
-        verdicts, report = [], {}
+        verdicts, report = [], dict[str, dict[str, float]]()
         for source, items in zip(self.sources.photos, self.photos, strict=True):
             scenes = list(self._predict(items, held_out=True))
             verdicts.append(judge(source.scenes, scenes, source.vocabulary))
+            if not source.has_pairs:  # backgrounds calibrate, but have no AP
+                report[str(source.path)] = {}
+                continue
             result = evaluate(source.scenes, scenes, vocabulary=source.vocabulary, least=1)
             common = [
                 ap for verb, ap in result["per_class"].items() if result["positives"][verb] > 5

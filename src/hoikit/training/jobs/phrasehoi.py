@@ -32,7 +32,7 @@ from hoikit.training.recipe import Schedule
 from hoikit.training.sources import Sources
 
 
-class PhraseHoiRecipe(DetrRecipe, kw_only=True, tag="phrasehoi"):
+class PhraseHoiRecipe(DetrRecipe, frozen=True, kw_only=True, tag="phrasehoi"):
     """The job's defaults suit a small set. `phrasehoi/hico-det-r50` has the paper's."""
 
     detector: DetectorSettings = DetectorSettings(short_side=640, long_side=900)
@@ -93,26 +93,33 @@ class PhraseHoiJob(DetrJob):
         # Without a phrase branch no words are needed, and the table only numbers the classes.
         plain = recipe.branches == "hoi"
         phrases = PhraseSettings("random") if plain else recipe.phrases
-        self.encoder = PhraseEncoder(WordSettings() if plain else recipe.words, phrases)
+        self.encoder = PhraseEncoder(recipe.words, phrases)
         self.table = self.encoder(vocabulary.classes)
-        composition = replace(recipe.composition, similarity=1.0) if plain else recipe.composition
-        self.composer = Composer(vocabulary, self.encoder.words, composition)
-        self.encoder.prepare([v for name in vocabulary for v in self.composer.variants(name)])
+        self.composer = None
+        if not plain and recipe.composition.similarity < 1:
+            self.composer = Composer(vocabulary, self.encoder.words, recipe.composition)
+            self.encoder.prepare([v for name in vocabulary for v in self.composer.variants(name)])
 
         scenes = [scene for source in sources.photos for scene in source.scenes]
         super().__init__(recipe, sources, device, scenes)
         source = self.detector.source
-        detector = pretrained.load_pretrained(DetrForObjectDetection, source, dropout=recipe.dropout)
+        detector = pretrained.load_pretrained(
+            DetrForObjectDetection, source, dropout=recipe.dropout
+        )
         detr = msgspec.json.decode(detector.config.to_json_string(use_diff=False))
         detr.pop("_name_or_path", None)
-        shape = Shape(detr, vocabulary.objects, vocabulary.verbs, self.table.shape[1], recipe.branches)
+        shape = Shape(
+            detr, vocabulary.objects, vocabulary.verbs, self.table.shape[1], recipe.branches
+        )
         self.network = PhraseHoi(speed_up_training(detector.model), shape)
         labels = detector_labels(source)
         if recipe.heads != "random":
             self.network.start_from(detector, labels, shape.objects)
         if recipe.heads == "fixed":
             self.freeze(["heads.object_box.*"])
-            if {thing for _, thing in vocabulary} <= {*labels.values()}:  # or it has new rows to learn
+            if {thing for _, thing in vocabulary} <= {
+                *labels.values()
+            }:  # or it has new rows to learn
                 self.freeze(["heads.object_class.*"])
         self.freeze(self.frozen)
         self.network.register_buffer("table", torch.from_numpy(self.table), persistent=False)
@@ -144,9 +151,10 @@ class PhraseHoiJob(DetrJob):
     def collate(self, indices: np.ndarray, randoms: list[np.random.Generator]) -> Any:
         batch, names = super().collate(indices, randoms), self.vocabulary.classes
         classes = batch.classes[..., 0]
-        phrases = np.zeros((*classes.shape, self.table.shape[1]), np.float32)
+        phrases = self.table[classes]
         for image, (count, random) in enumerate(zip(batch.counts, randoms, strict=True)):
-            if composed := [self.composer.compose(names[c], random) for c in classes[image, :count]]:
+            if self.composer and count:
+                composed = [self.composer.compose(names[c], random) for c in classes[image, :count]]
                 phrases[image, :count] = self.encoder(composed)
         objects, verbs = np.moveaxis(self.numbers[classes], -1, 0)
         boxed = (objects < len(self.vocabulary.objects)).astype(np.float32)
