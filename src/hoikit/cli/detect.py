@@ -19,6 +19,9 @@ def detect(
     vocabulary: Annotated[
         str | None, typer.Option(help="The classes to score: a name, or a CSV of verb and object.")
     ] = None,
+    phrase: Annotated[
+        list[str] | None, typer.Option(help='Score only these, such as "person feed giraffe".')
+    ] = None,
     threshold: Annotated[
         float | None,
         typer.Option(help="The least score to keep; 0 for evaluation. Default: the model's own."),
@@ -36,7 +39,7 @@ def detect(
     from hoikit.inference.job import DetectionJob
 
     job = DetectionJob(inputs, output, draw, boxes)
-    detector = load(model, device=device, vocabulary=vocabulary, threshold=threshold, branch=branch)
+    detector = load(model, device=device, vocabulary=vocabulary, phrases=phrase, threshold=threshold, branch=branch)
     job.run(detector, _show if sys.stdout.isatty() else None)
     if job.failures:
         raise typer.Exit(1)
