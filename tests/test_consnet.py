@@ -97,7 +97,7 @@ def test_the_papers_sizes():
 
     with torch.device("meta"):
         assert millions(VisualNetwork(1024, VisualSettings())) == pytest.approx(13.4, abs=0.1)
-        semantic = SemanticNetwork(798, 1024, 1024, SemanticSettings())
+        semantic = SemanticNetwork((798, 1024), 1024, SemanticSettings())
     # The release has a residual for each of the last layer's four heads, which average to our one.
     assert millions(semantic) + 3 * 4.096 * 1.024 == pytest.approx(75.5, abs=0.1)
     assert len(consistency.list_nodes(Vocabulary.load("hico-det"))) == 798

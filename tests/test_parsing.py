@@ -1,9 +1,9 @@
 import pytest
+import tiny
 from hypothesis import given
 from hypothesis import strategies as st
 
 import hoikit
-import tiny
 from hoikit import HoikitError, Vocabulary
 from hoikit.language.parsing import parse_phrase
 from hoikit.language.phrases import caption

@@ -240,7 +240,7 @@ def test_both_branches_learn_and_either_can_go(small, labels, tmp_path):
     # The look-up table takes a new phrase, here the nearest one to nothing that was trained.
     new = Vocabulary([("feed", "pony")])
     assert detector.detect(tiny.photo(0), vocabulary=detector.vocabulary | new).interactions
-    with pytest.raises(HoikitError, match=r"no output for 'feed'.*--branch phrase"):
+    with pytest.raises(HoikitError, match=r"no output for 'feed pony'.*--branch phrase"):
         hoikit.load(tmp_path / "both").detect(tiny.photo(0), vocabulary=new)
 
     changes |= {"keep": "phrase"}

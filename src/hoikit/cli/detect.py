@@ -39,7 +39,14 @@ def detect(
     from hoikit.inference.job import DetectionJob
 
     job = DetectionJob(inputs, output, draw, boxes)
-    detector = load(model, device=device, vocabulary=vocabulary, phrases=phrase, threshold=threshold, branch=branch)
+    detector = load(
+        model,
+        device=device,
+        vocabulary=vocabulary,
+        phrases=phrase,
+        threshold=threshold,
+        branch=branch,
+    )
     job.run(detector, _show if sys.stdout.isatty() else None)
     if job.failures:
         raise typer.Exit(1)

@@ -19,10 +19,10 @@ def graph(
 
     found = open_graph(model)
     row = find_node(found, node)
-    for other in neighbours(found, row):
-        print(printable(f"{found.nodes[other].kind}: {found.nodes[other].name}"))
     if output is not None:
         draw_neighbourhood(found, row, output)
+    for other in neighbours(found, row):
+        print(printable(f"{found.nodes[other].kind}: {found.nodes[other].name}"))
 
 
 def words(

@@ -77,6 +77,8 @@ def evaluate(
     figures = outcome.figures()
     result = _nested({"protocol": name, **figures, **outcome.details, "images": count})
     result |= {"images_without_predictions": count - found.images, "predictions": len(found.pairs)}
+    if len(found.pairs) > 1 and np.ptp(found.pairs.scores) == 0:
+        outcome.notes.append("the predictions have no scores that differ, so they are not ranked")
     for note in _notes(outcome):
         log.warning("%s", note)
 

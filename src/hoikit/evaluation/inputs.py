@@ -1,6 +1,5 @@
 """From files or scenes to the checked, aligned arrays that every protocol starts with."""
 
-import logging
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -16,8 +15,6 @@ from hoikit.evaluation.images import ImageIndex
 from hoikit.files import PathLike
 from hoikit.scene import Scene
 from hoikit.vocabulary import Class
-
-log = logging.getLogger(__name__)
 
 Scenes = PathLike | Iterable[Scene]
 
@@ -79,8 +76,6 @@ def _ranked(scenes: Iterable[Scene], source: str) -> Iterator[Scene]:
                 f"{source}: {unscored}: is missing, though other predictions have one"
             )
         yield scene
-    if unscored:
-        log.warning("%s: no prediction has a score, so they rank in the order of the truth", source)
 
 
 def _open(given: Scenes, role: str, options: dict[str, Any]) -> tuple[str, Iterator[Scene]]:

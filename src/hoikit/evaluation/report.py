@@ -84,7 +84,8 @@ def write_report(
     page = f"""<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <title>{escape(title)}</title><style>{STYLE}</style>
-<h1>Evaluation report</h1><p>{escape(title)}. The sections below explain {escape(name)}.</p>
+<h1>Evaluation report</h1><p>{escape(title)}.
+The sections below explain the figure <i>{escape(name)}</i>.</p>
 {_table(["figure", "percent", "95% interval" if intervals else ""], figures)}
 <h2>Where the mAP went</h2>
 <p>What mending each kind of mistake would gain, averaged over every order of mending them.</p>

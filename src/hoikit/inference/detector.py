@@ -126,7 +126,9 @@ class Detector:
             more = f" (and {len(failures) - 1} more)" if len(failures) > 1 else ""
             raise HoikitError(failures[0] + more)
 
-    def _classes(self, vocabulary: VocabularySource, phrases: Phrases, default: Vocabulary) -> Vocabulary:
+    def _classes(
+        self, vocabulary: VocabularySource, phrases: Phrases, default: Vocabulary
+    ) -> Vocabulary:
         if phrases is None:
             return default if vocabulary is None else Vocabulary.load(vocabulary)
         if vocabulary is not None:
@@ -135,7 +137,11 @@ class Detector:
         return Vocabulary(parse_phrase(text, self._own, labels or ()) for text in texts)
 
     def _describer(
-        self, vocabulary: VocabularySource, phrases: Phrases, threshold: float | None, boxes: BoxSource | None
+        self,
+        vocabulary: VocabularySource,
+        phrases: Phrases,
+        threshold: float | None,
+        boxes: BoxSource | None,
     ) -> Callable[[ImageSource], Scene]:
         least = _checked(self.threshold if threshold is None else threshold)
         typed = phrases is not None or (vocabulary is None and self._typed)
@@ -160,7 +166,9 @@ class Detector:
 
         def obstacle(name: Class) -> str | None:
             if labels and not given and name[1] not in (None, *labels):
-                return f"the detector cannot find {name[1]!r} (use --boxes or `hoikit train detector`)"
+                return (
+                    f"the detector cannot find {name[1]!r} (use --boxes or `hoikit train detector`)"
+                )
             return self._predictor.obstacle(name)
 
         obstacles = {name: obstacle(name) for name in vocabulary}

@@ -94,7 +94,7 @@ def consistency(words: np.ndarray, prototypes: np.ndarray, settings: GraphSettin
     seen, by_words = prototypes.any(axis=1), cosines(words)
     visual, semantic = settings.visual_weight**2, settings.word_weight**2
     joint = (visual * cosines(prototypes) + semantic * by_words) / max(visual + semantic, 1e-12)
-    return np.where(seen[:, None] & seen, joint, by_words)
+    return np.where(np.outer(seen, seen), joint, by_words)
 
 
 class ConsistencyGraph(NamedTuple):
@@ -123,7 +123,7 @@ def connect(
         np.fill_diagonal(alike, -np.inf)
         count = min(getattr(settings, f"{kind}_links"), len(members) - 1)
         nearest = members[np.argsort(-alike, axis=1, kind="stable")[:, :count]]
-        for row, others in zip(members, nearest, strict=True):
+        for row, others in zip(members.tolist(), nearest.tolist(), strict=True):
             links += [(row, other) for other in others if row >= first]
     return np.unique(links + [link[::-1] for link in links], axis=0).T.astype(np.int64)
 

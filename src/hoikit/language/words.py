@@ -108,11 +108,7 @@ class VectorFile(_Table):
 
     def entry(self, name: str) -> np.ndarray | None:
         listed = self.table.key_to_index  # fastText would make up a vector for any text
-        if (
-            " " in name
-            and getattr(self.table, "bucket", 0)
-            and name.replace(" ", "_") not in listed
-        ):
+        if " " in name and hasattr(self.table, "bucket") and name.replace(" ", "_") not in listed:
             return None
         return super().entry(name.replace(" ", "_"))
 

@@ -71,5 +71,6 @@ def draw_transform(
         if not len(corners) or Transform(size, window=cropped).boxes(corners)[1].any():
             window, shown = cropped, shown * share
     short_side = int(random.choice(settings.short_sides))
-    target = pixels.fit(*shown.tolist(), short_side, settings.long_side)
+    width, height = shown.tolist()
+    target = pixels.fit(width, height, short_side, settings.long_side)
     return Transform(target, flip, window, brightness, contrast)

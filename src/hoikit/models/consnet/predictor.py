@@ -117,7 +117,7 @@ class Predictor:
 
             from hoikit.models.consnet.semantic import SemanticNetwork
 
-            network = SemanticNetwork(*graph.words.shape, config.visual.width, config.semantic)
+            network = SemanticNetwork(graph.words.shape, config.visual.width, config.semantic)
             load_weights(network, self.folder, SEMANTIC).eval()
             graph = extend_graph(graph, vocabulary, open_words(config.words), config.graph)
             with torch.inference_mode():

@@ -1,6 +1,7 @@
 """The semantic embedding network (Sec. 3.3.2): from the graph's word vectors to class templates."""
 
 import warnings
+from collections.abc import Sequence
 from itertools import pairwise
 
 import torch
@@ -30,8 +31,9 @@ def attention_layer(inputs: int, outputs: int, heads: int, last: bool) -> GATCon
 
 
 class SemanticNetwork(nn.Module):
-    def __init__(self, nodes: int, words: int, width: int, settings: SemanticSettings) -> None:
+    def __init__(self, inputs: Sequence[int], width: int, settings: SemanticSettings) -> None:
         super().__init__()
+        nodes, words = inputs  # the shape of the word vectors
         self.kind, depth = settings.kind, settings.depth
         widths = list(pairwise([words, *[settings.width] * (depth - 1), width]))
         layers: list[nn.Module]

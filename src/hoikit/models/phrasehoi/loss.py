@@ -131,9 +131,9 @@ def losses(
         if name in outputs
     }
     wanted, boxed = matched.pick(targets.boxes), matched.pick(targets.boxed)
-    terms["boxes"] = _box_distance(boxes[matched.index], wanted, boxed).sum() / count
+    terms["boxes"] = _box_distance(boxes[matched.rows], wanted, boxed).sum() / count
     if "phrase" in outputs:
-        found, classes = outputs["phrase"][matched.index], matched.pick(targets.classes)
+        found, classes = outputs["phrase"][matched.rows], matched.pick(targets.classes)
         distilled = distillation(found, matched.pick(targets.phrases), settings.distil)
         terms["distillation"] = settings.alpha * distilled.sum() / count
         if settings.beta:

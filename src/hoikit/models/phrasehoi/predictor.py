@@ -107,10 +107,10 @@ class Predictor:
 
     def obstacle(self, name: Class) -> str | None:
         shape = self.config.shape
-        if self.config.branch == "hoi":
-            for word, known in zip(name, (shape.verbs, (*shape.objects, None)), strict=True):
-                if word not in known:
-                    return f"the HOI branch has no output for {word!r} (try --branch phrase)"
+        known = name[0] in shape.verbs and name[1] in (None, *shape.objects)
+        if self.config.branch == "hoi" and not known:
+            phrase = " ".join(filter(None, name))
+            return f"the HOI branch has no output for {phrase!r} (try --branch phrase)"
         return None
 
     def prepare(self, vocabulary: Vocabulary) -> Predict:

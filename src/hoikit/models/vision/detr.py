@@ -61,8 +61,9 @@ class _FrozenNorm(nn.Module):
             self.register_buffer(name, value)
 
     def forward(self, maps: Tensor) -> Tensor:
-        names = "running_mean", "running_var", "weight", "bias"
-        return nn.functional.batch_norm(maps, *map(self.get_buffer, names))
+        mean, variance = self.get_buffer("running_mean"), self.get_buffer("running_var")
+        weight, bias = self.get_buffer("weight"), self.get_buffer("bias")
+        return nn.functional.batch_norm(maps, mean, variance, weight, bias)
 
 
 def speed_up_training(detr: nn.Module) -> Any:
@@ -70,7 +71,7 @@ def speed_up_training(detr: nn.Module) -> Any:
     for name, module in list(detr.named_modules()):
         if isinstance(module, DetrFrozenBatchNorm2d):
             detr.set_submodule(name, _FrozenNorm(module))
-    return detr.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return detr.to(memory_format=torch.channels_last)
 
 
 def example_inputs(width: int) -> list[tuple[Tensor, tuple[int, ...]]]:

@@ -44,7 +44,7 @@ class Match(NamedTuple):
     queries: Tensor  # (L, N)
 
     @property
-    def index(self) -> tuple[Tensor, Tensor, Tensor]:
+    def rows(self) -> tuple[Tensor, Tensor, Tensor]:
         """Takes the matched queries out of (L, B, Q, ...), as (L, N, ...)."""
         layers = torch.arange(len(self.queries), device=self.queries.device)
         return layers[:, None], self.images, self.queries
@@ -84,7 +84,7 @@ def class_loss(logits: Tensor, match: Match, classes: Tensor, background_weight:
     """Cross-entropy over every query, summed over layers. The last class is the background."""
     background = logits.shape[-1] - 1
     wanted = torch.full(logits.shape[:3], background, device=logits.device)
-    wanted[match.index] = match.pick(classes)
+    wanted[match.rows] = match.pick(classes)
     weights = torch.where(wanted == background, background_weight, 1.0)
     losses = F.cross_entropy(logits.flatten(0, 2), wanted.flatten(), reduction="none")
     return (losses * weights.flatten()).sum() / mean_over_processes(weights[0].sum())

@@ -66,7 +66,7 @@ class TunedDetr(nn.Module):
                 logits, classes
             )
         match = sets.hungarian(cost, batch.counts)
-        distances = sets.box_distance(found[match.index], match.pick(wanted))
+        distances = sets.box_distance(found[match.rows], match.pick(wanted))
         return {
             "classes": sets.class_loss(logits, match, classes, background_weight),
             "boxes": distances.sum() / sets.mean_over_processes(batch.counts.sum().float()),

@@ -73,7 +73,7 @@ class ConsNetRecipe(Recipe, frozen=True, kw_only=True, tag="consnet"):
     eta: Weight = 80.0
     positive_share: Share = 0.25  # of each batch
     negatives_each: Whole = 50  # at most this many negatives in an image for each positive
-    threshold: Share = 0.5
+    threshold: Share = 0.95  # 1:3 sampling makes every score run high
 
 
 class Pool(NamedTuple):
@@ -95,7 +95,7 @@ class ConsNet(nn.Module):
     def __init__(self, config: Config, **graph: np.ndarray) -> None:
         super().__init__()
         self.visual = VisualNetwork(config.appearance_width, config.visual)
-        self.semantic = SemanticNetwork(*graph["words"].shape, config.visual.width, config.semantic)
+        self.semantic = SemanticNetwork(graph["words"].shape, config.visual.width, config.semantic)
         for name, array in graph.items():
             self.register_buffer(name, torch.from_numpy(array), persistent=False)
 

@@ -94,7 +94,7 @@ class DetectorJob(DetrJob):
     def save(self, folder: Path) -> dict[str, Any]:
         if isinstance(self.network, TunedDetr):
             with TemporaryDirectory(dir=folder) as scratch, pretrained.quiet():
-                self.network.to(memory_format=torch.contiguous_format).export(scratch)  # type: ignore[call-overload]
+                self.network.to(memory_format=torch.contiguous_format).export(scratch)
                 for name in (WEIGHTS, CONFIG):
                     Path(scratch, name).replace(folder / name)
         else:

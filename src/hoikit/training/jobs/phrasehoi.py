@@ -47,7 +47,7 @@ class PhraseHoiRecipe(DetrRecipe, frozen=True, kw_only=True, tag="phrasehoi"):
     composition: CompositionSettings = CompositionSettings()
     loss: LossSettings = LossSettings()
     decode: DecodeSettings = DecodeSettings()
-    threshold: Share = 0.3
+    threshold: Share = 0.5
 
 
 class PhraseHoiJob(DetrJob):
@@ -158,7 +158,7 @@ class PhraseHoiJob(DetrJob):
                 phrases[image, :count] = self.encoder(composed)
         objects, verbs = np.moveaxis(self.numbers[classes], -1, 0)
         boxed = (objects < len(self.vocabulary.objects)).astype(np.float32)
-        targets = loss.Targets(batch.boxes, objects, verbs, classes, boxed, phrases, batch.counts)  # type: ignore[arg-type]
+        targets = loss.Targets(batch.boxes, objects, verbs, classes, boxed, phrases, batch.counts)
         return (batch.images, batch.positions, batch.mask), targets
 
     def losses(self, batch: Any) -> dict[str, Tensor]:
