@@ -7,10 +7,12 @@ import argparse
 import os
 import random
 import runpy
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -61,12 +63,10 @@ def main() -> None:
     # Each starts from the predictions as it holds them after reading: arrays, or records.
     predictions, protocol = read_predictions(scenes, truth), HicoDet(truth, Options())
     loop = runpy.run_path(str(Path(__file__).parents[1] / "tests" / "loops.py"))["hico_det"]
-    start = time.perf_counter()
-    ours = protocol.score(predictions).figures()["default.full"]
-    middle = time.perf_counter()
-    theirs = loop(truth.scenes, scenes)
-    fast, slow = middle - start, time.perf_counter() - middle
-    assert abs(ours - sum(theirs.values()) / len(theirs)) < 1e-9
+    ours, theirs = protocol.score(predictions).figures(), loop(truth.scenes, scenes)
+    assert abs(ours["default.full"] - sum(theirs.values()) / len(theirs)) < 1e-9
+    runs = lambda: protocol.score(predictions).figures(), lambda: loop(truth.scenes, scenes)
+    fast, slow = (statistics.median(timeit.repeat(run, number=1, repeat=3)) for run in runs)
     print(f"scoring: {fast:.2f} s, against {slow:.2f} s for the loop: {slow / fast:.1f} times")
 
 

@@ -3,6 +3,7 @@ import os
 import pty
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
 import tiny
@@ -35,13 +36,19 @@ def test_a_pipe_gets_scenes_and_each_photo_its_own_drawing(cli, model, photos, t
     assert {p.name for p in (tmp_path / "drawn").iterdir()} == {"a.jpg", "a-2.jpg", "[red]é.jpg"}
 
 
-def test_a_terminal_gets_a_table(model, photos):
+def test_a_terminal_gets_a_table_and_a_progress_bar(model, photos):
     screen, terminal = pty.openpty()
-    command = [sys.executable, "-m", "hoikit", "detect", photos / "[red]é.webp", *model]
-    with subprocess.Popen(command, stdout=terminal), os.fdopen(screen, "rb") as shown:
+    command = [sys.executable, "-m", "hoikit", "detect", "[red]é.webp", *model]
+    options = {"stdout": terminal, "stderr": terminal, "env": os.environ | {"TERM": "xterm"}}
+    with subprocess.Popen(command, cwd=photos, **options) as child:
         os.close(terminal)
-        text = b"".join(shown.readline() for _ in range(4)).decode()
-    assert "[red]é.webp" in text and "person box" in text and "{" not in text
+        shown = b""
+        with suppress(OSError):  # which is how a terminal says that it was closed
+            while chunk := os.read(screen, 1 << 16):
+                shown += chunk
+    os.close(screen)
+    assert child.returncode == 0, shown
+    assert all(text in shown.decode() for text in ("[red]é.webp", "person box", "Detecting"))
 
 
 def test_broken_files_are_named_and_the_rest_are_written(cli, model, photos, tmp_path):

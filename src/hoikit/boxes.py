@@ -16,8 +16,8 @@ def centre(boxes: np.ndarray) -> np.ndarray:
 
 
 def area(boxes: np.ndarray) -> np.ndarray:
-    sides = size(boxes)
-    return sides[..., 0] * sides[..., 1]
+    width, height = boxes[..., 2] - boxes[..., 0], boxes[..., 3] - boxes[..., 1]
+    return np.maximum(width, 0) * np.maximum(height, 0)
 
 
 def intersection(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -17,7 +17,8 @@ ImageLabels = Annotated[Path | None, typer.Option(help="HICO-DET's anno.mat.")]
 def printable(text: str) -> str:
     """Users' text, unable to steer the terminal or to fail its encoding."""
     text = "".join(letter if letter.isprintable() else "?" for letter in text)
-    return text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding)
+    encoding = sys.stdout.encoding or "utf-8"  # a progress bar's stand-in for it has none
+    return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

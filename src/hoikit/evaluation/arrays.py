@@ -28,19 +28,19 @@ class Pairs:
 
     def where(self, keep: np.ndarray) -> "Pairs":
         """Some rows, by mask or by index."""
-        if keep.dtype == bool and keep.all():
-            return self
+        if keep.dtype == bool:
+            return self if keep.all() else self.where(np.flatnonzero(keep))
         return replace(
             self,
             images=self.images[keep],
             kinds=self.kinds[keep],
             scores=self.scores[keep],
-            ends=self.ends[keep],
+            ends=self.ends.take(keep, axis=0),
         )
 
     def pair_boxes(self, rows: np.ndarray) -> np.ndarray:
         """(len(rows), 2, 4): each row's person box and object box."""
-        return self.boxes[self.ends[rows]]
+        return self.boxes.take(self.ends.take(rows, axis=0), axis=0)  # twice as fast as indexing
 
     def map_classes(self, function: Callable[[Class], int], dtype: type = np.int32) -> np.ndarray:
         """`function` of each row's class. It is called once a class, not once a row."""
