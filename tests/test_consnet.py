@@ -283,7 +283,7 @@ def test_a_tuned_detector_teaches_a_new_object_and_travels_along(small, labels, 
     data = edited(labels, tmp_path / "data", rename)
     (tmp_path / "data/vocabulary.csv").unlink()
     changes = small["detector"] | {"schedule.rate": 2e-3, "dropout": 0}
-    options = {"data": data, "val": data, "settings": changes, "epochs": 25}
+    options = {"data": data, "val": data, "settings": changes, "epochs": 25, "device": "torch-cpu"}
     report = hoikit.train("detector", output=tmp_path / "tuned", **options)
     assert report["new_labels"] == ["pony"] and report["best"]["map"] > 50
     key = "detector.source" if model == "consnet" else "features.detector.source"

@@ -195,7 +195,7 @@ def test_augmentation_moves_boxes_with_their_pixels(seed):
 
 def make_job(small, labels, **changes):
     job_class, recipe = resolve("phrasehoi", small["phrasehoi"] | changes, "cpu", 8)
-    return job_class.create(recipe, read_sources([labels]), "cpu")
+    return job_class.create(recipe, read_sources([labels]), "torch-cpu")
 
 
 def batch_of(job, indices):
@@ -232,7 +232,14 @@ def test_padding_and_caching_change_no_output(small, labels):
 def test_both_branches_learn_and_either_can_go(small, labels, tmp_path):
     changes = small["phrasehoi"] | {"cached_views": 1, "schedule.rate": 3e-3}
     changes |= {"schedule.checkpoint_every": 1000, "schedule.warmup_steps": 0}
-    hoikit.train("phrasehoi", data=labels, output=tmp_path / "both", settings=changes, epochs=80)
+    hoikit.train(
+        "phrasehoi",
+        data=labels,
+        output=tmp_path / "both",
+        settings=changes,
+        epochs=80,
+        device="torch-cpu",
+    )
     for branch in ("hoi", "phrase"):
         detector = hoikit.load(tmp_path / "both", branch=branch, threshold=0, device="torch-cpu")
         assert hoikit.evaluate(labels, detector.stream(labels))["mean"] > 70

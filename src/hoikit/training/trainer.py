@@ -171,6 +171,17 @@ def _quiet() -> Iterator[None]:
             logger.setLevel(level)
 
 
+@contextmanager
+def _repeatable(wanted: bool) -> Iterator[None]:
+    """With several threads, the gradient of an indexed tensor is summed in a varying order."""
+    before = torch.are_deterministic_algorithms_enabled()
+    torch.use_deterministic_algorithms(wanted or before)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(before)
+
+
 def check_batch(schedule: Schedule) -> None:
     if schedule.batch_size % (launch.processes() * schedule.accumulate):
         raise HoikitError(
@@ -192,7 +203,7 @@ def fit(job: Job, folder: Path, val: Source | None, device: str) -> dict[str, fl
         precision = "bf16-mixed" if cuda and torch.cuda.is_bf16_supported(False) else "32-true"
     keeper, store = Keeper(folder, val), Store()
     bar = [RichProgressBar(console_kwargs={"stderr": True})] if console.is_terminal else []
-    with _quiet():
+    with _quiet(), _repeatable(not cuda):  # on a GPU, some of our operators have no such mode
         trainer = lightning.Trainer(
             accelerator="cuda" if cuda else "cpu",
             devices=[int(device.partition(":")[2] or 0)] if cuda and not launched else local,

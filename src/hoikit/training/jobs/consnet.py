@@ -187,7 +187,7 @@ class ConsNetJob(Job):
         classes, alone = len(self.vocabulary), bool((self.columns == candidates.NO_OBJECT).any())
         corners, scores, positives, negatives, targets, files = [], [], [], [], [], []
         sums, counts, offset = None, np.zeros(classes), 0
-        cache_folder("").mkdir(parents=True, exist_ok=True)  # /tmp is often held in memory
+        cache_folder("").mkdir(parents=True, exist_ok=True)  # the usual place may be in memory
         with tempfile.TemporaryFile(dir=cache_folder("")) as store:
             for file, source in enumerate(self.sources.photos):
                 paths = self.features(source.scenes, labelled=True)
