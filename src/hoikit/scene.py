@@ -42,6 +42,11 @@ class Triplet(NamedTuple):
     object: Instance | None
     score: float | None
 
+    @property
+    def name(self) -> tuple[str, str | None]:
+        """Its class, as a vocabulary lists it."""
+        return self.verb, None if self.object is None else self.object.label
+
     def __str__(self) -> str:
         words = [self.person.label, self.verb]
         if self.object is not None:

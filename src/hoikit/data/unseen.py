@@ -60,7 +60,7 @@ class Filtered(NamedTuple):
 def hold_out(scene: Scene, unseen: set[Class], whole_pairs: bool = True) -> Filtered:
     """The scene without its unseen interactions, and without the boxes that only they used."""
     triplets = list(scene.triplets())
-    gone = np.array([(t.verb, t.object and t.object.label) in unseen for t in triplets], bool)
+    gone = np.array([t.name in unseen for t in triplets], bool)
     pairs = np.array([(t.person.box, (t.object or t.person).box) for t in triplets]).reshape(
         -1, 2, 4
     )

@@ -58,7 +58,8 @@ class DetectionJob:
             write_scenes(self._scenes(detector, slice(None)), self.output)
 
     def _scenes(self, detector: Detector, part: slice) -> Iterator[Scene]:
-        names = dict(zip(self.images, _drawing_names(self.images), strict=True))
+        drawn = [] if self.drawings is None else self.images
+        names = dict(zip(drawn, _drawing_names(drawn), strict=True))
         images = filter(self._nameable, track(self.images[part], "Detecting"))
         for scene in detector.stream(images, boxes=self.boxes, on_error=self._failed):
             if self.drawings is not None:

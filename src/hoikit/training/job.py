@@ -75,7 +75,7 @@ class Job(ABC):
         def labelled(scene: Scene) -> Scene:  # an epoch may well predict none of these classes
             links = zip(scene.interactions, scene.triplets(), strict=True)
             known = val.vocabulary.index
-            kept = [link for link, t in links if (t.verb, t.object and t.object.label) in known]
+            kept = [link for link, t in links if t.name in known]
             return replace(scene, interactions=kept)
 
         found = map(labelled, self.predict_val())

@@ -173,10 +173,8 @@ class ConsNetJob(Job):
         one_hot = (kinds[:, None] == np.arange(len(columns))).astype(np.float32)
         rows = [
             (link.person, link.person if link.object is None else link.object, number)
-            for link, (_, verb, thing, _) in zip(scene.interactions, scene.triplets(), strict=True)
-            if (number := self.vocabulary.index.get((verb, thing.label if thing else None)))
-            is not None
-            and asked[number]
+            for link, triplet in zip(scene.interactions, scene.triplets(), strict=True)
+            if (number := self.vocabulary.index.get(triplet.name)) is not None and asked[number]
         ]
         table = np.array(rows, np.int64).reshape(-1, 3)
         labelled = Candidates(boxes_of(scene), kinds, one_hot, appearance)

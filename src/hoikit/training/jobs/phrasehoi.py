@@ -141,10 +141,10 @@ class PhraseHoiJob(DetrJob):
     def targets(self, scene: Scene) -> Targets:
         """An action without an object repeats the person's box, which the loss then ignores."""
         index, corners, classes = self.vocabulary.index, [], []
-        for person, verb, thing, _ in scene.triplets():
-            if (name := (verb, thing.label if thing else None)) in index:
-                corners.append((person.box, (thing or person).box))
-                classes.append(index[name])
+        for triplet in scene.triplets():
+            if triplet.name in index:
+                corners.append((triplet.person.box, (triplet.object or triplet.person).box))
+                classes.append(index[triplet.name])
         fractions = np.array(corners).reshape(-1, 2, 4) / ([scene.width, scene.height] * 2)
         return Targets(fractions, np.array(classes, np.int64)[:, None])
 
