@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 import tiny
 import torch
+from msgspec.structs import replace
+from scipy.special import logit
 from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.numpy import load_file
@@ -170,11 +172,24 @@ def test_equation_4_and_triplet_nms(trained):
         "person ride horse 0.12",  # the same person with another horse
         "person hold 0.07",
     ]
-    from msgspec.structs import replace
-
     decode = Decoder(replace(config, branch="phrase"), Vocabulary([("ride", "horse")]), np.eye(2))
     phrases = np.float32([[4, 3], [1, 0], [0, 1], [-2, -3]])
     assert str(decode([people, *places, phrases], 9, 9).scene("", 9, 9)) == "person ride horse 0.80"
+
+
+def test_a_rough_human_box_snaps_to_the_person_that_it_overlaps(trained):
+    config = read_config(trained("phrasehoi"))
+    shape = replace(config.shape, objects=("horse", "person"))
+    config = replace(config, shape=shape, decode=replace(config.decode, snap=0.1))
+    humans = np.float32([[0.3, 0.5, 0.3, 0.6], [0.9, 0.1, 0.1, 0.1], [0.5] * 4])
+    things = np.float32([[0.6, 0.6, 0.4, 0.4], [0.8, 0.8, 0.2, 0.2], [0.25, 0.5, 0.3, 0.8]])
+    people = np.log([[0.9, 0.1], [0.8, 0.2], [0.1, 0.9]])
+    # The last query is background, but would be a person if it were anything.
+    objects = np.log([[0.8, 0.05, 0.05, 0.1]] * 2 + [[0.001, 0.05, 0.001, 0.948]])
+    outputs = people, logit(humans), logit(things), objects, np.log([[0.1, 0.8, 0.1]] * 3)
+    scene = Decoder(config, Vocabulary([("ride", "horse")]), np.eye(1))(outputs, 100, 100).scene
+    found = [triplet.person.box for triplet in scene("", 100, 100).triplets()]
+    assert found == [(10, 10, 40, 90), (85, 5, 95, 15)]
 
 
 @given(st.integers(0, 10**6))

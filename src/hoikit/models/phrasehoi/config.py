@@ -30,6 +30,9 @@ class LossSettings(Settings, frozen=True):
 class DecodeSettings(Settings, frozen=True):
     top: Count = 200  # (query, verb) entries
     overlap: Share = 0.5  # of both boxes, above which triplet NMS drops the weaker
+    # Not in the paper: the least IoU at which a human box gives way to a person that the object
+    # heads found. None leaves the human boxes as they are.
+    snap: Share | None = None
 
 
 class Config(ModelConfig, frozen=True, kw_only=True, tag="phrasehoi"):

@@ -64,6 +64,18 @@ class Decoder:
         queries = np.flatnonzero(classes < len(self.vocabulary))
         return Entries(queries, classes[queries], scores[queries], scores)
 
+    def _snapped(self, corners: np.ndarray, object_logits: np.ndarray, least: float) -> np.ndarray:
+        """Each query's human box (Q, 4), replaced by the nearest person among the object boxes.
+
+        A few hundred photos teach a query who acts long before they teach it where that person's
+        edges are, and DETR's own heads know the edges already.
+        """
+        humans, things = corners[:, 0], corners[:, 1]
+        person = softmax(object_logits[:, :-1])[:, self.config.shape.objects.index("person")]
+        overlaps = boxes.iou(humans[:, None], things)
+        fit = overlaps * person * ((overlaps > least) & (person > 0.5))
+        return np.where(fit.any(1, keepdims=True), things[fit.argmax(1)], humans)
+
     def __call__(self, outputs: Sequence[np.ndarray], width: int, height: int) -> Prediction:
         human, human_box, object_box, *branch = outputs
         read = self._from_hoi_branch if self.config.branch == "hoi" else self._from_phrase_branch
@@ -71,6 +83,8 @@ class Decoder:
         people = softmax(human)[:, 0]
         scores, boxed = scores * people[queries], self.things[classes] != ""
         corners = boxes.from_centre(sigmoid(np.stack([human_box, object_box], axis=1))).clip(0, 1)
+        if self.config.branch == "hoi" and self.config.decode.snap is not None:
+            corners[:, 0] = self._snapped(corners, branch[0], self.config.decode.snap)
 
         pairs = corners[queries]
         overlaps = boxes.iou(pairs[:, None], pairs) > self.config.decode.overlap  # (E, E, 2)

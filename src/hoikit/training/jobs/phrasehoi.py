@@ -79,6 +79,7 @@ class PhraseHoiJob(DetrJob):
             frozen=("*query_position*", "*decoder.layers.[01].*", "*decoder*.mlp.*"),
             head_rate=4.0,
             dropout=0.0,
+            decode=DecodeSettings(snap=0.1 if photos > 100 else None),
         )
 
     def __init__(self, recipe: PhraseHoiRecipe, sources: Sources, device: str) -> None:
@@ -108,9 +109,10 @@ class PhraseHoiJob(DetrJob):
         )
         detr = msgspec.json.decode(detector.config.to_json_string(use_diff=False))
         detr.pop("_name_or_path", None)
-        shape = Shape(
-            detr, vocabulary.objects, vocabulary.verbs, self.table.shape[1], recipe.branches
-        )
+        things = vocabulary.objects
+        if recipe.decode.snap is not None:  # the object heads must go on finding people
+            things = tuple(sorted({*things, "person"}))
+        shape = Shape(detr, things, vocabulary.verbs, self.table.shape[1], recipe.branches)
         self.network = PhraseHoi(speed_up_training(detector.model), shape)
         labels = detector_labels(source)
         if recipe.heads != "random":
@@ -157,7 +159,7 @@ class PhraseHoiJob(DetrJob):
                 composed = [self.composer.compose(names[c], random) for c in classes[image, :count]]
                 phrases[image, :count] = self.encoder(composed)
         objects, verbs = np.moveaxis(self.numbers[classes], -1, 0)
-        boxed = (objects < len(self.vocabulary.objects)).astype(np.float32)
+        boxed = (objects < len(self.config.shape.objects)).astype(np.float32)
         targets = loss.Targets(batch.boxes, objects, verbs, classes, boxed, phrases, batch.counts)
         return (batch.images, batch.positions, batch.mask), targets
 
