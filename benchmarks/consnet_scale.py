@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from hoikit import Instance, Interaction, Scene, Vocabulary, pretrained, tables
-from hoikit.training.cache import store
+from hoikit.models.folder import write_arrays
 from hoikit.training.jobs.consnet import ConsNetJob
 from hoikit.training.recipe import resolve
 from hoikit.training.sources import Source, Sources
@@ -36,7 +36,7 @@ def synthesise(folder: Path, images: int) -> Sources:
         looks = random.normal(size=(BOXES, 1024)).astype(np.float16)
         rows = [0, PEOPLE, PEOPLE + 1, PEOPLE + 2]
         arrays = {"boxes": boxes, "kinds": np.array(kinds), "scores": np.eye(80, dtype="f4")[kinds]}
-        store(folder / str(number), arrays | {"appearance": looks, "labelled": looks[rows]})
+        write_arrays(folder / str(number), arrays | {"appearance": looks, "labelled": looks[rows]})
         instances = [Instance(tuple(boxes[row].tolist()), labels[kinds[row]]) for row in rows]
         links = [Interaction(0, verb, n + 1) for n, (verb, _) in enumerate(names)]
         scenes.append(Scene(str(folder / str(number)), 500, 500, instances, links))

@@ -13,9 +13,13 @@ from hoikit.media import read_photo
 from hoikit.models.duet.config import FeatureSettings
 from hoikit.models.duet.features import choose, pair_up
 from hoikit.models.duet.inputs import assemble
+from hoikit.models.folder import SHIPPED
 from hoikit.models.vision import pixels
 from hoikit.models.vision.detector import Detections, DetectorSettings, open_detector
+from hoikit.models.vision.int8 import Int8
 from hoikit.training.jobs.duet import DuetJob, DuetRecipe
+from hoikit.training.jobs.duet.probing import Cases, centred_on, fit_probes
+from hoikit.training.jobs.duet.recipe import choose_start
 from hoikit.training.recipe import apply, read_changes
 from hoikit.training.sources import read_sources
 
@@ -91,19 +95,19 @@ def job(small, labels, tmp_path_factory):
 
 def test_a_source_gives_no_negatives_outside_its_vocabulary(job):
     for item in job.items:
-        _, classes = assemble([job.sample(item)], job.book, job.shape)
+        _, classes = assemble([item.sample(job.book)], job.book, job.shape)
         assert set(job.book.verbs[classes]) <= ({"ride", "hold"} if item.features else {"feed"})
-    assert len(assemble([job.sample(job.items[8])], job.book, job.shape)[1]) == 1
+    assert len(assemble([job.items[8].sample(job.book)], job.book, job.shape)[1]) == 1
 
 
 def test_one_member_never_learns_from_a_photo_whichever_file_lists_it(job):
     for index in (0, 8):
-        *_, counted = job.collate(np.array([index]), [np.random.default_rng(0)])
+        _, (_, counted) = job.collate(np.array([index]), [np.random.default_rng(0)])
         assert (counted.sum(1) == 0).tolist() == [m == job.items[0].fold for m in range(2)]
 
 
 def test_images_in_one_batch_do_not_affect_each_other(job):
-    samples = [job.sample(item) for item in job.items[:3] + job.items[-2:]]
+    samples = [item.sample(job.book) for item in job.items[:3] + job.items[-2:]]
 
     def logits(samples):
         inputs, _ = assemble(samples, job.book, job.shape)
@@ -116,9 +120,11 @@ def test_images_in_one_batch_do_not_affect_each_other(job):
 @pytest.mark.parametrize("indices", [[15], [7, 15]])
 def test_a_batch_with_no_positive_or_no_pair_has_a_finite_loss(job, indices):
     batch = job.collate(np.array(indices), [np.random.default_rng(0)] * len(indices))
-    loss = job.losses(torch.utils.data.default_convert(batch))["pairs"]
+    loss = sum(job.losses(torch.utils.data.default_convert(batch)).values())
     loss.backward()
-    assert loss.isfinite() and all(w.grad.isfinite().all() for w in job.network.parameters())
+    assert loss.isfinite() and all(
+        w.grad.isfinite().all() for w in job.network.parameters() if w.grad is not None
+    )
 
 
 def test_a_class_that_was_never_trained_is_scored_from_its_text(trained):
@@ -127,3 +133,73 @@ def test_a_class_that_was_never_trained_is_scored_from_its_text(trained):
     assert {link.verb for link in detector.detect(tiny.photo(1), vocabulary=new).interactions} == {
         "feed"
     }
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"head.graph": 0.5, "head.levels": 4, "head.priors": True, "head.embeddings": True},
+        {"head.phrase_branch": True, "composition.similarity": 0.1},
+        {"head.appearance": 0, "head.interactiveness": False, "own_variance": 0},
+    ],
+)
+def test_every_option_trains_and_converts(change, small, labels, tiny_bert, tmp_path):
+    settings = small["duet"] | change | {"words.source": str(tiny_bert)}
+    hoikit.train("duet", data=labels, output=tmp_path, settings=settings, epochs=1)
+    tuned, reference = (
+        hoikit.load(tmp_path, device=device, threshold=0).detect(
+            tiny.photo(1), phrases=["feed cup", "ride horse"]
+        )
+        for device in ("cpu", "torch-cpu")
+    )
+    assert tuned.interactions[0].score == pytest.approx(reference.interactions[0].score, abs=0.1)
+
+
+def test_a_run_starts_from_a_trained_head_and_leaves_its_other_verbs(trained, labels, tmp_path):
+    scenes = list(hoikit.read_scenes(labels))[:1]
+    scenes[0].interactions = [hoikit.Interaction(0, "feed", 1)]
+    hoikit.write_scenes(scenes, tmp_path / "one.jsonl")
+    options = {"data": tmp_path / "one.jsonl", "start": trained("duet"), "epochs": 3}
+    report = hoikit.train(
+        "duet", output=tmp_path / "run", settings={"schedule.rate": 1e-4}, **options
+    )
+    before, after = (
+        hoikit.load(folder, threshold=0) for folder in (trained("duet"), tmp_path / "run")
+    )
+    assert report["classes"] == 1 and list(after.vocabulary) == [("feed", "horse")]
+    scores = [
+        d.detect(tiny.photo(1), phrases="ride horse").interactions[0].score for d in (before, after)
+    ]
+    assert scores[0] == pytest.approx(scores[1], abs=0.01)
+    with pytest.raises(hoikit.HoikitError, match="other head settings"):
+        hoikit.train("duet", output=tmp_path / "other", settings={"head.width": 8}, **options)
+
+
+def test_the_shipped_head_is_the_start_unless_it_cannot_be():
+    assert choose_start(DuetRecipe()).folder == SHIPPED["duet"]
+    for change in ({"start": "scratch"}, {"unseen.verbs": ["ride"]}, {"head.width": 8}):
+        assert choose_start(apply(DuetRecipe(), change)) is None
+
+
+def test_a_probe_learns_its_verb_and_never_from_the_fold_that_it_scores():
+    random = np.random.default_rng(0)
+    views, objects = random.normal(size=(400, 3, 4)), np.array(["cup"] * 400)
+    folds, ones = np.arange(400) % 2, np.ones(400, int)
+    truth = views[np.arange(400), folds, 0] > 0  # each fold shows it in another view
+    cases = Cases(np.arange(400), ones, folds, 0.0 * ones, 1.0 * ones, truth)
+    *held_out, whole = fit_probes(
+        centred_on(views, objects, cases, 2), views, objects, cases, [3, 3], 2
+    )
+    assert [probes.weights[1].argmax() for probes in held_out] == [4, 0]
+    assert whole.weights[1, [0, 4]].min() > 1 and not whole.weights[[0, 2]].any()
+
+
+def test_int8_layers_are_close_to_their_originals():
+    torch.manual_seed(0)
+    for layer, inputs, axes in [
+        (torch.nn.Linear(32, 8), torch.randn(1, 50, 32) * torch.rand(32) * 9 + 3, (0, 1)),
+        (torch.nn.Conv2d(8, 8, 3, 2, 1), torch.randn(1, 8, 9, 9).relu(), (0, 2, 3)),
+    ]:
+        seen = torch.stack([inputs.amin(axes), inputs.amax(axes), inputs.mean(axes)])
+        error = (Int8(layer, seen)(inputs) - layer(inputs)).norm() / layer(inputs).norm()
+        assert 0 < error < 0.02

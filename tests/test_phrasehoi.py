@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 import tiny
 import torch
-from msgspec.structs import replace
-from scipy.special import logit
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 from safetensors.numpy import load_file
+from scipy.special import logit
 
 import hoikit
 from hoikit import HoikitError, Vocabulary

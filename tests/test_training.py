@@ -9,7 +9,8 @@ import hoikit
 from hoikit import HoikitError
 from hoikit.cli import spread
 from hoikit.data import Unseen
-from hoikit.training.cache import View, cached, restore
+from hoikit.models.folder import read_arrays
+from hoikit.training.cache import View, cached
 from hoikit.training.calibration import choose_threshold, fit_logistic
 from hoikit.training.jobs.duet import DuetRecipe
 from hoikit.training.recipe import Schedule, apply, read_changes, read_recipe
@@ -25,7 +26,7 @@ def test_the_cache_follows_content_and_settings_not_names(tmp_path):
         return {"size": np.array(view.read(64).pixels.size), "names": np.array(["é b"]), "no": None}
 
     def look(name, settings):
-        return restore(cached([View(str(tmp_path / name))], settings, extract)[0])
+        return read_arrays(cached([View(str(tmp_path / name))], settings, extract)[0])
 
     tiny.photo(900).save(tmp_path / "a.png")
     shutil.copy(tmp_path / "a.png", tmp_path / "b.png")

@@ -39,6 +39,54 @@ def detr(folder, labels=LABELS):
     return folder
 
 
+def yolos(folder):
+    import torch
+    from transformers import YolosConfig, YolosForObjectDetection, YolosImageProcessor
+
+    torch.manual_seed(0)
+    config = YolosConfig(
+        hidden_size=16, num_hidden_layers=1, num_attention_heads=2, intermediate_size=16,
+        image_size=[64, 96], num_detection_tokens=30, id2label=dict(enumerate(LABELS)),
+        initializer_range=0.3,
+    )  # fmt: skip
+    model = YolosForObjectDetection(config)
+    model.vit.embeddings.detection_tokens.data.normal_(0, 9)
+    model.bbox_predictor.layers[-1].weight.data *= 0.2
+    with torch.no_grad():  # as for DETR
+        head = model.class_labels_classifier.layers[-1]
+        head.weight *= 9
+        head.bias -= model.eval()(torch.randn(4, 3, 64, 96)).logits.mean((0, 1))
+    model.save_pretrained(folder)
+    YolosImageProcessor(size={"shortest_edge": 64, "longest_edge": 96}).save_pretrained(folder)
+    return folder
+
+
+def owl(folder):
+    import torch
+    import transformers as library
+
+    torch.manual_seed(0)
+    letters = [letter + end for letter in "abcdefghijklmnopqrstuvwxyz" for end in ("", "</w>")]
+    words = {word: n for n, word in enumerate(["!", *letters, "<|startoftext|>", "<|endoftext|>"])}
+    sizes = {
+        "hidden_size": 16,
+        "intermediate_size": 16,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 2,
+    }
+    text = sizes | {"vocab_size": len(words), "bos_token_id": 53, "eos_token_id": 54}
+    vision = sizes | {"image_size": 64, "patch_size": 8}
+    config = library.OwlViTConfig(text_config=text, vision_config=vision, projection_dim=16)
+    model = library.OwlViTForObjectDetection(config)
+    for weight in [*model.box_head.parameters(), *model.class_head.parameters()]:
+        weight.data.normal_(0, 0.1)
+    model.save_pretrained(folder)
+    tokenizer = library.CLIPTokenizer(words, [], pad_token="!", model_max_length=16)
+    pixels = library.OwlViTImageProcessor(size={"height": 64, "width": 64})
+    library.OwlViTProcessor(pixels, tokenizer).save_pretrained(folder)
+    return folder
+
+
 def siglip(folder):
     import torch
     from tokenizers import Tokenizer, models, pre_tokenizers

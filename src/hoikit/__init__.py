@@ -1,4 +1,4 @@
-"""Find who is doing what to what in photos."""
+"""Find who is doing what to what in photos and video."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -8,8 +8,13 @@ if TYPE_CHECKING:
     from hoikit.errors import HoikitError
     from hoikit.evaluation import evaluate
     from hoikit.inference import Detector, load
+    from hoikit.inference.events import find_events
+    from hoikit.inference.exporting import export
+    from hoikit.inference.search import search
+    from hoikit.interop import to_pandas
     from hoikit.scene import Instance, Interaction, Scene
     from hoikit.training import train
+    from hoikit.video import Video
     from hoikit.vocabulary import Vocabulary
 
 __all__ = [
@@ -18,10 +23,15 @@ __all__ = [
     "Instance",
     "Interaction",
     "Scene",
+    "Video",
     "Vocabulary",
     "evaluate",
+    "export",
+    "find_events",
     "load",
     "read_scenes",
+    "search",
+    "to_pandas",
     "train",
     "write_scenes",
 ]
@@ -35,6 +45,11 @@ _HOMES = {
     "Scene": "scene",
     "Vocabulary": "vocabulary",
     "evaluate": "evaluation",
+    "Video": "video",
+    "export": "inference.exporting",
+    "find_events": "inference.events",
+    "search": "inference.search",
+    "to_pandas": "interop",
     "load": "inference",
     "read_scenes": "data",
     "train": "training",

@@ -1,5 +1,6 @@
 """Photos from files, PIL images and arrays, as upright 8-bit RGB."""
 
+import io
 import os
 import struct
 import threading
@@ -18,7 +19,7 @@ from hoikit.files import PathLike
 
 register_heif_opener()
 
-ImageSource = PathLike | Image.Image | np.ndarray
+ImageSource = PathLike | Image.Image | np.ndarray | io.BytesIO
 
 MAX_PIXELS = 250_000_000  # the largest phone cameras make 200 megapixels
 
@@ -84,7 +85,7 @@ def read_photo(source: ImageSource, short_side: int | None = None) -> Photo:
                 source.load()
                 orientation = _orientation(source)
             return _upright(source, orientation)
-    if not isinstance(source, str | os.PathLike):
+    if not isinstance(source, str | os.PathLike | io.BytesIO):
         raise HoikitError(f"an image is a path, PIL image or array, not {type(source).__name__}")
     with _open(source) as (image, orientation):
         size = _upright_size(image, orientation)
@@ -118,11 +119,14 @@ def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:
     if (real := folder.resolve()) in visited:
         return
     visited.add(real)
-    for path in sorted(folder.iterdir()):
-        if path.name.startswith("."):
+    with os.scandir(folder) as listing:
+        entries = sorted(listing, key=lambda entry: entry.name)
+    for entry in entries:
+        if entry.name.startswith("."):
             continue
+        path = folder / entry.name
         try:
-            if path.is_dir():
+            if entry.is_dir():
                 yield from _walk(path, visited)
             elif path.suffix.lower() in IMAGE_SUFFIXES:
                 yield path
@@ -131,14 +135,20 @@ def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:
 
 
 @contextmanager
-def _open(path: PathLike) -> Iterator[tuple[Image.Image, int]]:
+def _open(source: PathLike | io.BytesIO) -> Iterator[tuple[Image.Image, int]]:
     """An image that is not decoded yet, and its EXIF orientation."""
-    with _blame(os.fspath(path)), Path(path).open("rb") as file:
+    name = getattr(source, "name", "image") if isinstance(source, io.BytesIO) else os.fspath(source)
+    with (
+        _blame(name),
+        io.BufferedReader(io.BytesIO(source.getvalue()))
+        if isinstance(source, io.BytesIO)
+        else Path(name).open("rb") as file,
+    ):
         if not file.peek(1):
             raise ValueError("the file is empty")
         with _pillow_settings():
             image = Image.open(file, formats=tuple(_FORMATS))
-            orientation = 1 if Path(path).name in _LABELLED_UNTURNED else _orientation(image)
+            orientation = 1 if Path(name).name in _LABELLED_UNTURNED else _orientation(image)
         yield image, orientation
 
 

@@ -25,8 +25,14 @@ def render(figure: Any, file: Path | IO[bytes], kind: str) -> None:
         figure.savefig(file, format=kind)
 
 
-def save_plot(figure: Any, path: PathLike) -> None:
+def plot_kind(path: PathLike) -> str:
+    require("plots", "matplotlib")
     if (kind := Path(path).suffix.lower()[1:]) not in ("png", "svg", "pdf"):
         raise HoikitError(f"{path}: a plot's name must end with .png, .svg or .pdf")
+    return kind
+
+
+def save_plot(figure: Any, path: PathLike) -> None:
+    kind = plot_kind(path)
     with atomic(path) as scratch:
         render(figure, scratch, kind)

@@ -1,15 +1,19 @@
 """Where pretrained weights come from: the model hub, or a folder of the user's."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from hoikit import tables
 from hoikit.errors import HoikitError, first_line
 from hoikit.files import digest, file_digest
+
+T = TypeVar("T")
 
 # A head is only right with the exact frozen weights that it was trained on.
 DETR = "facebook/detr-resnet-50@1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b"
@@ -19,6 +23,33 @@ GPT = "openai-community/openai-gpt@1e0d4f3028acbffb47fe933cea64619c5ec1a002"
 FASTER_RCNN = "torchvision/fasterrcnn_resnet50_fpn"  # from torchvision's server, not the hub
 
 WEIGHTS = ("config.json", "model.safetensors")
+
+_facts: ContextVar[dict[str, dict[str, Any]] | None] = ContextVar("facts", default=None)
+
+
+@contextmanager
+def remembering(facts: dict[str, dict[str, Any]]) -> Iterator[None]:
+    """Answer `identity` and `read_config` from `facts`, and add to them what had to be looked up.
+
+    An export keeps them, so that it opens without the parts that it was made from.
+    """
+    token = _facts.set(facts)
+    try:
+        yield
+    finally:
+        _facts.reset(token)
+
+
+def _remembered(look_up: Callable[[str], T]) -> Callable[[str], T]:
+    @wraps(look_up)
+    def answer(source: str) -> T:
+        facts = _facts.get()
+        known = {} if facts is None else facts.setdefault(source, {})
+        if look_up.__name__ not in known:
+            known[look_up.__name__] = look_up(source)
+        return known[look_up.__name__]
+
+    return answer
 
 
 def fetch(source: str, *names: str) -> Path:
@@ -59,6 +90,7 @@ def pin(source: str) -> str:
     return f"{source.partition('@')[0]}@{fetch(source, 'config.json').name}"
 
 
+@_remembered
 def identity(source: str) -> str:
     """A cache key that changes whenever the weights do."""
     if Path(source).is_dir():
@@ -66,6 +98,7 @@ def identity(source: str) -> str:
     return pin(source)
 
 
+@_remembered
 def read_config(source: str) -> dict[str, Any]:
     if source == FASTER_RCNN:
         return {"model_type": "faster-rcnn", "id2label": tables.coco_objects()}

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
@@ -85,8 +85,33 @@ class Scene(msgspec.Struct, omit_defaults=True, dict=True):
     def draw(self, image: ImageSource | None = None) -> Image:
         """The interactions drawn on a copy of this scene's image, or of the one given."""
         from hoikit.drawing import draw
+        from hoikit.video import Video, is_video
 
-        return draw(self, self.__dict__.get("pixels", self.image) if image is None else image)
+        image = self.__dict__.get("pixels", self.image) if image is None else image
+        if isinstance(image, str) and is_video(image):
+            image = Video(image).frame_at(self.time or 0)
+        return draw(self, image)
+
+    def to_supervision(self) -> Any:
+        """The boxes as `supervision.Detections`, which also carry the interactions."""
+        from hoikit.interop import to_supervision
+
+        return to_supervision(self)
+
+    @staticmethod
+    def from_supervision(
+        detections: Any, names: Mapping[int, str] | Sequence[str] | None = None
+    ) -> Scene:
+        """`names` gives each class id's label, for detections that have no `class_name`."""
+        from hoikit.interop import from_supervision
+
+        return from_supervision(detections, names)
+
+    def to_pandas(self) -> Any:
+        """A frame with a row for each interaction. `hoikit.to_pandas` takes many scenes."""
+        from hoikit.interop import to_pandas
+
+        return to_pandas(self)
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.triplets())) or "no interactions"

@@ -6,15 +6,19 @@ import sys
 
 import typer
 
-from hoikit.cli import data, detect, evaluate, language, train
+from hoikit.cli import answers, data, deploy, detect, evaluate, language, train
 from hoikit.errors import HoikitError, first_line
 
 app = typer.Typer(
-    help="Find who is doing what to what in photos.",
+    help="Find who is doing what to what in photos and video.",
     add_completion=False,
     pretty_exceptions_enable=False,
 )
 app.command()(detect.detect)
+app.command()(answers.events)
+app.command()(answers.search)
+app.command()(deploy.serve)
+app.command()(deploy.export)
 app.command()(train.train)
 app.command()(evaluate.evaluate)
 app.command()(language.graph)

@@ -8,6 +8,24 @@ from typing import Annotated
 import typer
 
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N, or torch-cpu for float32.")]
+Model = Annotated[str, typer.Option(help="duet, or a trained or exported folder.")]
+Vocabulary = Annotated[
+    str | None, typer.Option(help="The classes to score: a name, or a CSV of verb and object.")
+]
+Phrases = Annotated[
+    list[str] | None, typer.Option(help='Score only these, such as "person feed giraffe".')
+]
+Threshold = Annotated[
+    float | None,
+    typer.Option(help="The least score to keep; 0 for evaluation. Default: the model's own."),
+]
+OwnDetector = Annotated[
+    str | None, typer.Option(help="Another transformers object detector: a name or a folder.")
+]
+Preset = Annotated[str, typer.Option(help="fast, default or accurate.")]
+Branch = Annotated[str | None, typer.Option(help="For a PhraseHOI: hoi or phrase.")]
+Stride = Annotated[int, typer.Option(min=1, help="Look at one video frame in this many.")]
+Draw = Annotated[Path | None, typer.Option(help="Save drawn photos and videos in this folder.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")]
 Coco = Annotated[Path | None, typer.Option(help="The COCO instances that V-COCO labels refer to.")]
 Images = Annotated[Path | None, typer.Option(help="The photos' folder, if it is not found.")]

@@ -18,6 +18,9 @@ def train(
     ] = None,
     epochs: Annotated[int | None, typer.Option(help="Passes over the data.")] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Continue the run in --output.")] = False,
+    start: Annotated[
+        str | None, typer.Option(help="For duet: a trained folder to start from, or 'scratch'.")
+    ] = None,
     settings: Annotated[
         list[str] | None, typer.Option("--set", help="Change the recipe: key=value.")
     ] = None,
@@ -36,6 +39,7 @@ def train(
         boxes_only=boxes_only or (),
         epochs=epochs,
         resume=resume,
+        start=start,
         settings=settings or (),
         device=device,
     )

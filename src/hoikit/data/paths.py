@@ -6,6 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from hoikit.files import PathLike
+from hoikit.video import is_camera
 
 
 def base_folder(path: PathLike | None) -> Path:
@@ -17,7 +18,7 @@ def base_folder(path: PathLike | None) -> Path:
 
 def opened_from(folder: Path, image: str) -> str:
     """A stored path as it opens from here. `..` stays, since `folder` may be a symbolic link."""
-    return str(folder / image) if image else ""
+    return str(folder / image) if image and not is_camera(image) else image
 
 
 def stored_in(folder: Path) -> Callable[[str], str]:
@@ -37,6 +38,8 @@ def stored_in(folder: Path) -> Callable[[str], str]:
 
     def store(image: str) -> str:
         path = Path(image)
-        return (route(path.parent) / path.name).as_posix() if image else ""
+        return (
+            (route(path.parent) / path.name).as_posix() if image and not is_camera(image) else image
+        )
 
     return store

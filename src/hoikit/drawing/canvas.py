@@ -84,11 +84,11 @@ class Canvas:
             pen.rounded_rectangle((x1, y1, x2 - 1, y2 - 1), radius, 255, corners=corners)
 
     def _width(self, text: str) -> int:
-        return math.ceil(self._font.getlength(_printable(text)))
+        return math.ceil(self._font.getlength(printable(text)))
 
     def _text(self, text: str, x: int, top: int, colour: str, anchor: str) -> None:
         baseline = top + round(self.em * 0.95)
-        ImageDraw.Draw(self.image).text((x, baseline), _printable(text), colour, self._font, anchor)
+        ImageDraw.Draw(self.image).text((x, baseline), printable(text), colour, self._font, anchor)
 
     @contextmanager
     def _stencil(
@@ -106,7 +106,7 @@ class Canvas:
         self.image.paste(colour, (*low.tolist(), *high.tolist()), mask.reduce(zoom))
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """Cut to fit a label, and without accents, which Pillow's own font lacks."""
     text = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
     return text if len(text) <= _LONGEST_NAME else text[: _LONGEST_NAME - 3] + "..."

@@ -3,27 +3,29 @@
 import logging
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
 from functools import lru_cache
-
-from msgspec.structs import replace
 
 from hoikit.errors import HoikitError
 from hoikit.files import PathLike
-from hoikit.inference.backends import open_backend
+from hoikit.inference.opening import OpenModel, open_model
 from hoikit.inference.own_boxes import BoxSource, box_finder
+from hoikit.inference.own_detector import OwnDetector
 from hoikit.inference.sources import Sources, expand
-from hoikit.language.parsing import parse_phrase
-from hoikit.media import ImageSource, read_photo
-from hoikit.models.folder import find_model, model_class, read_config
-from hoikit.models.prediction import Predict, Predictor
+from hoikit.inference.tracking import Tracker
+from hoikit.language.parsing import object_name, parse_phrase
+from hoikit.media import ImageSource, Photo, read_photo
+from hoikit.models.prediction import Predict, Prediction
 from hoikit.scene import Scene
+from hoikit.video import Video
 from hoikit.vocabulary import Class, Vocabulary
 
 log = logging.getLogger(__name__)
 
 VocabularySource = PathLike | Vocabulary | None
 Phrases = str | Sequence[str] | None
+Scorer = Callable[[Photo, str, int | None], Prediction]  # a photo, its path and its frame number
 
 
 def load(
@@ -34,25 +36,23 @@ def load(
     phrases: Phrases = None,
     threshold: float | None = None,
     branch: str | None = None,
+    detector: PathLike | None = None,
+    preset: str = "default",
 ) -> "Detector":
-    """Open the shipped model, or a trained folder.
+    """Open the shipped model, or a trained or exported folder.
 
     `vocabulary` or `phrases`, and `threshold`, replace the model's own as the defaults for every
-    call. `branch` chooses which of a PhraseHOI's branches answers: "hoi" or "phrase".
+    call. `branch` chooses which of a PhraseHOI's branches answers: "hoi" or "phrase". `detector`
+    names another object detector, and `preset` ("fast" or "accurate") resizes the model's own.
     """
-    folder = find_model(model)
-    config = read_config(folder)
-    if branch is not None:
-        if branch not in ("hoi", "phrase") or not hasattr(config, "branch"):
-            raise HoikitError(f"{model}: has no branch {branch!r}; a PhraseHOI has hoi and phrase")
-        config = replace(config, branch=branch)
-    threshold = _checked(config.threshold if threshold is None else threshold)
-    build = model_class(config.__struct_config__.tag, "predictor", "Predictor")
-    backend = open_backend(device)
-    own = Vocabulary(config.vocabulary)
-    detector = Detector(build(folder, config, backend), own, threshold, vocabulary, phrases)
-    backend.prepare()
-    return detector
+    if threshold is not None:
+        _checked(threshold)
+    opened = open_model(model, device, branch, preset)
+    finder = None if detector is None else OwnDetector(os.fspath(detector), device)
+    loaded = Detector(opened, threshold, vocabulary, phrases, finder)
+    if finder is None:  # or else the model's own detector may never be needed
+        opened.backend.prepare()
+    return loaded
 
 
 def _checked(threshold: float) -> float:
@@ -66,17 +66,22 @@ class Detector:
 
     def __init__(
         self,
-        predictor: Predictor,
-        own: Vocabulary,
-        threshold: float,
+        model: OpenModel,
+        threshold: float | None = None,
         vocabulary: VocabularySource = None,
         phrases: Phrases = None,
+        finder: OwnDetector | None = None,
     ) -> None:
-        self._predictor, self._own = predictor, own
+        self.model, self._predictor, self._finder = model, model.predictor, finder
+        if finder and model.predictor.labels is None:
+            raise HoikitError("this model finds its own boxes, so it takes no other detector")
+        self._own = Vocabulary(model.config.vocabulary)
+        self._labels = finder.labels if finder else model.predictor.labels
+        self._short_side = (finder or model.predictor).short_side
         self._prepared = lru_cache(maxsize=8)(self._prepare)
         self._typed = phrases is not None
-        self.vocabulary = self._classes(vocabulary, phrases, own)
-        self.threshold = threshold
+        self.vocabulary = self._classes(vocabulary, phrases, self._own)
+        self.threshold = model.config.threshold if threshold is None else threshold
 
     def detect(
         self,
@@ -89,11 +94,11 @@ class Detector:
     ) -> Scene:
         """The scene in one path, PIL image or RGB array.
 
-        `boxes` replaces the detector's: a list of instances, a scene, or a file that has this
-        image.
+        `boxes` replaces the detector's: a list of instances, a scene, `supervision.Detections`, or
+        a file that has this image.
         """
-        describe = self._describer(vocabulary, phrases, threshold, boxes)
-        return describe(image)
+        least = _checked(self.threshold if threshold is None else threshold)
+        return self._describe(image, self._scorer(vocabulary, phrases, boxes), least)
 
     def stream(
         self,
@@ -103,28 +108,55 @@ class Detector:
         phrases: Phrases = None,
         threshold: float | None = None,
         boxes: BoxSource | None = None,
+        stride: int = 1,
         on_error: Callable[[HoikitError], object] | None = None,
-    ) -> Iterator[Scene]:
-        """A scene for each image in the given images, folders and scene files, as it is ready.
+    ) -> Generator[Scene, None, None]:
+        """A scene for each image, and for every `stride`th frame of each video, as it is ready.
 
-        An unreadable image does not stop the others. Its error goes to `on_error`, or without that
+        An unreadable source does not stop the others. Its error goes to `on_error`, or without that
         is raised once the rest are done.
         """
-        describe = self._describer(vocabulary, phrases, threshold, boxes)
+        least = _checked(self.threshold if threshold is None else threshold)
+        if stride < 1:
+            raise HoikitError(f"the stride must be at least 1, not {stride}")
+        score = self._scorer(vocabulary, phrases, boxes)
         failures: list[str] = []
-        for image in expand(sources):
+        for source in expand(sources):
             try:
-                scene = describe(image)
+                if isinstance(source, Video):
+                    yield from self._watch(source, score, least, stride)
+                else:
+                    yield self._describe(source, score, least)
             except HoikitError as error:
                 if on_error is None:
                     failures.append(str(error))
                 else:
                     on_error(error)
-            else:
-                yield scene
         if failures:
             more = f" (and {len(failures) - 1} more)" if len(failures) > 1 else ""
             raise HoikitError(failures[0] + more)
+
+    def parse(self, phrase: str) -> Class:
+        """The verb and the object that this model reads in a phrase, if it can score them."""
+        name = parse_phrase(phrase, self._own, self._labels or ())
+        self._refuse(name, self._obstacle(name, given=False))
+        return name
+
+    def _describe(self, image: ImageSource, score: Scorer, least: float) -> Scene:
+        path = os.fspath(image) if isinstance(image, str | os.PathLike) else ""
+        photo = read_photo(image, self._short_side)
+        scene = score(photo, path, None).scene(path, photo.width, photo.height, least)
+        return scene if path else scene.attach(photo.pixels)
+
+    def _watch(self, video: Video, score: Scorer, least: float, stride: int) -> Iterator[Scene]:
+        follow = Tracker()
+        with closing(video.frames(self._short_side, stride)) as frames:
+            for frame in frames:
+                photo = frame.photo
+                found, tracks = follow(frame, score(photo, video.name, frame.number))
+                scene = found.scene(video.name, photo.width, photo.height, least, tracks)
+                scene.frame, scene.time = frame.number, round(frame.time, 4)
+                yield scene if video.is_file else scene.attach(photo.pixels)
 
     def _classes(
         self, vocabulary: VocabularySource, phrases: Phrases, default: Vocabulary
@@ -133,48 +165,48 @@ class Detector:
             return default if vocabulary is None else Vocabulary.load(vocabulary)
         if vocabulary is not None:
             raise HoikitError("give either phrases or a vocabulary, not both")
-        texts, labels = [phrases] if isinstance(phrases, str) else phrases, self._predictor.labels
-        return Vocabulary(parse_phrase(text, self._own, labels or ()) for text in texts)
+        texts = [phrases] if isinstance(phrases, str) else phrases
+        return Vocabulary(parse_phrase(text, self._own, self._labels or ()) for text in texts)
 
-    def _describer(
-        self,
-        vocabulary: VocabularySource,
-        phrases: Phrases,
-        threshold: float | None,
-        boxes: BoxSource | None,
-    ) -> Callable[[ImageSource], Scene]:
-        least = _checked(self.threshold if threshold is None else threshold)
+    def _scorer(
+        self, vocabulary: VocabularySource, phrases: Phrases, boxes: BoxSource | None
+    ) -> Scorer:
+        if boxes is not None and self._finder:
+            raise HoikitError("give either boxes or a detector, not both")
         typed = phrases is not None or (vocabulary is None and self._typed)
         classes = self._classes(vocabulary, phrases, self.vocabulary)
-        predict = self._prepared(classes, boxes is not None, typed)
-        find = None if boxes is None else box_finder(boxes)
+        usable, predict = self._prepared(classes, boxes is not None, typed)
+        if boxes is not None:
+            find = box_finder(boxes)
+            return lambda photo, path, frame: predict(photo, find(path, frame, photo))
+        finder = self._finder
+        return lambda photo, *_: predict(photo, finder(photo, usable.objects) if finder else None)
 
-        def describe(image: ImageSource) -> Scene:
-            path = os.fspath(image) if isinstance(image, str | os.PathLike) else ""
-            photo = read_photo(image, self._predictor.short_side)
-            prediction = predict(photo, find(path, photo) if find else None)
-            scene = prediction.scene(path, photo.width, photo.height, least)
-            return scene if path else scene.attach(photo.pixels)
+    def _obstacle(self, name: Class, given: bool) -> str | None:
+        if self._labels and not given and name[1] not in (None, *self._labels):
+            return (
+                f"the detector cannot find {name[1]!r} (use a zero-shot --detector such as "
+                "google/owlvit-base-patch32, your own --boxes, or `hoikit train detector`)"
+            )
+        return self._predictor.obstacle(name)
 
-        return describe
+    @staticmethod
+    def _refuse(name: Class, reason: str | None) -> None:
+        if reason:
+            raise HoikitError(f"cannot score {' '.join(filter(None, name))!r}: {reason}")
 
-    def _prepare(self, vocabulary: Vocabulary, given: bool, typed: bool) -> Predict:
+    def _prepare(
+        self, vocabulary: Vocabulary, given: bool, typed: bool
+    ) -> tuple[Vocabulary, Predict]:
         """A vocabulary is scored as far as it can be, but each typed phrase must be."""
-        labels = self._predictor.labels
-        if given and labels is None:
+        if given and self._predictor.labels is None:
             raise HoikitError("this model finds its own boxes, so it cannot be given any")
-
-        def obstacle(name: Class) -> str | None:
-            if labels and not given and name[1] not in (None, *labels):
-                return (
-                    f"the detector cannot find {name[1]!r} (use --boxes or `hoikit train detector`)"
-                )
-            return self._predictor.obstacle(name)
-
-        obstacles = {name: obstacle(name) for name in vocabulary}
+        if self._labels and not given:  # "bike" is the detector's "bicycle"
+            names = {*self._labels}
+            vocabulary = Vocabulary((v, t and (object_name(t, names) or t)) for v, t in vocabulary)
+        obstacles = {name: self._obstacle(name, given) for name in vocabulary}
         for name, reason in obstacles.items() if typed else ():
-            if reason:
-                raise HoikitError(f"cannot score {' '.join(filter(None, name))!r}: {reason}")
+            self._refuse(name, reason)
         usable = Vocabulary(name for name, reason in obstacles.items() if reason is None)
         reasons = Counter(filter(None, obstacles.values()))
         why = "; ".join(reason for reason, _ in reasons.most_common(3)) or "it is empty"
@@ -182,4 +214,4 @@ class Detector:
             raise HoikitError(f"this model can score no class of the vocabulary: {why}")
         if reasons:
             log.warning("left out %d of %d classes: %s", reasons.total(), len(vocabulary), why)
-        return self._predictor.prepare(usable)
+        return usable, self._predictor.prepare(usable)

@@ -2,29 +2,41 @@
 
 import os
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Union
 
 from hoikit.data import read_scenes
-from hoikit.data.validity import find_fault
+from hoikit.data.formats import coco_boxes
+from hoikit.data.validity import find_fault, name_of
 from hoikit.errors import HoikitError
 from hoikit.evaluation.images import ImageIndex
 from hoikit.files import PathLike
 from hoikit.media import Photo
 from hoikit.scene import Instance, Scene
 
-BoxSource = PathLike | Scene | Sequence[Instance]
+if TYPE_CHECKING:
+    from supervision import Detections
+
+BoxSource = Union[PathLike, Scene, Sequence[Instance], "Detections"]
+Finder = Callable[[str, int | None, Photo], Sequence[Instance]]
 
 
-def box_finder(boxes: BoxSource) -> Callable[[str, Photo], Sequence[Instance]]:
-    """A function from an image's path and photo to the boxes in it."""
+def box_finder(boxes: BoxSource) -> Finder:
+    """A function from an image's path, frame number and photo to the boxes in it."""
     if not isinstance(boxes, str | os.PathLike):
+        if hasattr(boxes, "xyxy"):
+            boxes = Scene.from_supervision(boxes)
         scene = boxes if isinstance(boxes, Scene) else Scene("", 0, 0, list(boxes), [])
-        return lambda _, photo: _checked(scene, photo, "boxes")
-    source, scenes = os.fspath(boxes), list(read_scenes(boxes, part="test"))
+        return lambda path, frame, photo: _checked(scene, photo, "boxes")
+    source = os.fspath(boxes)
+    if coco := coco_boxes.read(source):
+        return lambda path, _, photo: _checked(Scene(path, 0, 0, coco.of(path), []), photo, source)
+    scenes = list(read_scenes(boxes, part="test"))
     index = ImageIndex(scenes, source, str)
 
-    def find(path: str, photo: Photo) -> Sequence[Instance]:
-        place = index.position(Scene(path, 0, 0, [], []), path or "an image with no file")
-        return _checked(scenes[place], photo, source)
+    def find(path: str, frame: int | None, photo: Photo) -> Sequence[Instance]:
+        wanted = Scene(path, 0, 0, [], [], frame)
+        place = (path if frame is None else name_of(wanted)) or "an image with no file"
+        return _checked(scenes[index.position(wanted, place)], photo, source)
 
     return find
 

@@ -1,7 +1,8 @@
-"""From what users name (images, folders, scene files) to one image after another."""
+"""From what users name (images, videos, folders, scene files) to one source after another."""
 
 import os
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -10,13 +11,15 @@ from PIL.Image import Image
 from hoikit.data import is_label_file, read_scenes
 from hoikit.errors import HoikitError
 from hoikit.media import ImageSource, find_images
+from hoikit.video import Video, is_camera, is_video
 
-Sources = ImageSource | Iterable[ImageSource]
+Source = ImageSource | Video
+Sources = Source | Iterable[Source]
 
 
-def expand(sources: Sources) -> Iterator[ImageSource]:
-    """Each image in order, lazily. A scene file stands for its images."""
-    single = isinstance(sources, str | os.PathLike | Image) or (
+def expand(sources: Sources) -> Iterator[Source]:
+    """Each image or video in order, lazily. A scene file stands for its own."""
+    single = isinstance(sources, str | os.PathLike | Image | Video) or (
         isinstance(sources, np.ndarray) and sources.ndim < 4
     )
     for source in [sources] if single else sources:  # type: ignore[union-attr]
@@ -25,10 +28,14 @@ def expand(sources: Sources) -> Iterator[ImageSource]:
         elif Path(source).is_dir():
             images = find_images(source)
             if (first := next(images, None)) is None:
-                raise HoikitError(f"{source}: holds no images")
+                raise HoikitError(f"{source}: holds no images; name each video by itself")
             yield first
             yield from images
+        elif is_video(source):
+            yield Video(source)
         elif is_label_file(source):
-            yield from (scene.image for scene in read_scenes(source, part="test"))
+            for image, scenes in groupby(read_scenes(source, part="test"), lambda s: s.image):
+                filmed = is_video(image) and not is_camera(image)  # only the user opens a camera
+                yield from [Video(image)] if filmed else (scene.image for scene in scenes)
         else:
             yield source

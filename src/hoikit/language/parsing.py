@@ -1,7 +1,7 @@
 """From a phrase as people type it to a class: "feeding a giraffe" -> ("feed", "giraffe")."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from hoikit.errors import HoikitError
 from hoikit.language.phrases import gerund
@@ -17,6 +17,7 @@ _SYNONYMS = {
     "bike": "bicycle",
     "cellphone": "cell phone",
     "computer": "laptop",
+    "diningtable": "dining table",
     "doughnut": "donut",
     "fridge": "refrigerator",
     "hair dryer": "hair drier",
@@ -27,6 +28,7 @@ _SYNONYMS = {
     "necktie": "tie",
     "phone": "cell phone",
     "plane": "airplane",
+    "pottedplant": "potted plant",
     "racket": "tennis racket",
     "remote control": "remote",
     "ski": "skis",
@@ -34,6 +36,7 @@ _SYNONYMS = {
     "sofa": "couch",
     "table": "dining table",
     "television": "tv",
+    "tvmonitor": "tv",
 } | dict.fromkeys(sorted(_PEOPLE), "person")
 
 
@@ -50,7 +53,7 @@ def parse_phrase(text: str, known: Vocabulary, objects: Iterable[str] = ()) -> C
         return alone
 
     names = {*known.objects, *objects}
-    splits = ((words[:cut], _object(" ".join(words[cut:]), names)) for cut in range(len(words)))
+    splits = ((words[:cut], object_name(" ".join(words[cut:]), names)) for cut in range(len(words)))
     # An unknown object is the last word, so that it can be refused by name.
     verb, thing = next((split for split in splits if split[1]), (words[:-1], "".join(words[-1:])))
     if not verb:
@@ -60,7 +63,8 @@ def parse_phrase(text: str, known: Vocabulary, objects: Iterable[str] = ()) -> C
     return _verb(verb, known), thing
 
 
-def _object(name: str, names: set[str]) -> str | None:
+def object_name(name: str, names: Container[str]) -> str | None:
+    """The one of `names` that this word, its singular or a common synonym stands for."""
     spellings = [name, name.removesuffix("s"), name.removesuffix("es")]
     spellings += [_SYNONYMS[spelling] for spelling in spellings if spelling in _SYNONYMS]
     return next((spelling for spelling in spellings if spelling in names), None)

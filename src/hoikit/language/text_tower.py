@@ -1,7 +1,9 @@
 """SigLIP's text tower. It is large, so each sentence's embedding is cached on disk."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,9 +16,11 @@ BATCH = 32
 
 def embed_sentences(source: str, sentences: Sequence[str]) -> dict[str, np.ndarray]:
     """Unit vectors, rounded to float16 as a model folder stores them."""
+    if not sentences:
+        return {}
     folder = cache_folder("sentences") / digest(pretrained.identity(source))
     paths: dict[str, Path] = {text: folder / f"{digest(text)}.npy" for text in sentences}
-    if missing := [text for text, path in paths.items() if not path.exists()]:
+    if missing := [text for text, path in paths.items() if not _is_whole(path)]:
         vectors = track(_encode(source, missing), "Encoding phrases", len(missing))
         for text, vector in zip(missing, vectors, strict=True):
             with atomic(paths[text]) as scratch:
@@ -24,8 +28,16 @@ def embed_sentences(source: str, sentences: Sequence[str]) -> dict[str, np.ndarr
     return {text: np.load(path) for text, path in paths.items()}
 
 
-def _encode(source: str, sentences: list[str]) -> Iterator[np.ndarray]:
-    import torch
+def _is_whole(path: Path) -> bool:
+    try:
+        np.load(path)
+    except (OSError, ValueError, EOFError):
+        return False
+    return True
+
+
+@lru_cache(maxsize=1)  # a server meets one new phrase after another
+def _open(source: str, identity: str) -> tuple[Any, Any]:
     from tokenizers import Tokenizer
     from transformers import SiglipTextModel
 
@@ -37,6 +49,13 @@ def _encode(source: str, sentences: list[str]) -> Iterator[np.ndarray]:
     length = tower.config.max_position_embeddings
     tokenizer.enable_padding(length=length, pad_id=tokenizer.token_to_id("<pad>"))
     tokenizer.enable_truncation(length)
+    return tower, tokenizer
+
+
+def _encode(source: str, sentences: list[str]) -> Iterator[np.ndarray]:
+    import torch
+
+    tower, tokenizer = _open(source, pretrained.identity(source))
     for start in range(0, len(sentences), BATCH):
         tokens = [text.ids for text in tokenizer.encode_batch(sentences[start : start + BATCH])]
         with torch.inference_mode():

@@ -20,12 +20,21 @@ FORMAT = 1
 MODELS = ("duet", "consnet", "phrasehoi")
 SHIPPED = {"duet": Path(__file__).parent / "duet" / "shipped"}
 CONFIG, WEIGHTS, DETECTOR = "config.json", "model.safetensors", "detector"
+MANIFEST = "export.json"
 
 
 class ModelConfig(Settings, frozen=True, kw_only=True, tag_field="model"):
     format: int = FORMAT
     threshold: Share = 0.5  # the default score below which nothing is shown
     vocabulary: tuple[Class, ...]
+
+
+class Manifest(msgspec.Struct):
+    """What an exported folder has in place of its weights and its pretrained parts."""
+
+    parts: dict[str, dict[str, Any]]  # all that its predictor asks about them
+    inputs: dict[str, Any]  # of each ONNX file; this and the next are for people to read
+    preprocessing: dict[str, str]
 
 
 class _Header(msgspec.Struct):
@@ -41,7 +50,7 @@ def find_model(name: PathLike) -> Path:
         if name in MODELS:
             raise HoikitError(f"{name}: ships no weights; train it and pass the output folder")
         raise HoikitError(f"{name}: no such model folder")
-    for part in (CONFIG, WEIGHTS):
+    for part in (CONFIG, MANIFEST if (Path(name) / MANIFEST).exists() else WEIGHTS):
         if not (Path(name) / part).is_file():
             raise HoikitError(f"{name}: is not a model folder: it has no {part}")
     return Path(name)
@@ -68,6 +77,15 @@ def read_config(folder: Path) -> Any:
         raise HoikitError(f"{path}: is not a hoikit model configuration: {error}") from error
 
 
+def read_manifest(folder: Path) -> Manifest | None:
+    if not (path := folder / MANIFEST).exists():
+        return None
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=Manifest)
+    except msgspec.DecodeError as error:
+        raise HoikitError(f"{path}: is damaged: {error}") from error
+
+
 def write_config(folder: Path, config: ModelConfig) -> None:
     fields = msgspec.to_builtins(config)
     lines = (b"  %s: %s" % tuple(map(msgspec.json.encode, field)) for field in fields.items())
@@ -75,18 +93,34 @@ def write_config(folder: Path, config: ModelConfig) -> None:
         scratch.write_bytes(b"{\n" + b",\n".join(lines) + b"\n}\n")
 
 
+def pack_arrays(arrays: Mapping[str, np.ndarray | None]) -> bytes:
+    tensors = {}
+    for name, array in arrays.items():
+        if array is not None and array.dtype.kind == "U":  # safetensors holds only numbers
+            tensors[f"{name}.json"] = np.frombuffer(msgspec.json.encode(array.tolist()), np.uint8)
+        elif array is not None:
+            tensors[name] = np.require(array, None, "C")
+    return safetensors.numpy.save(tensors)
+
+
+def unpack_arrays(packed: bytes) -> dict[str, np.ndarray]:
+    arrays = safetensors.numpy.load(packed)
+    for name in [name for name in arrays if name.endswith(".json")]:
+        text = msgspec.json.decode(arrays.pop(name).tobytes())
+        arrays[name.removesuffix(".json")] = np.array(text, str)
+    return arrays
+
+
 def read_arrays(path: Path) -> dict[str, np.ndarray]:
     try:
-        return safetensors.numpy.load(path.read_bytes())
+        return unpack_arrays(path.read_bytes())
     except SafetensorError as error:
         raise HoikitError(f"{path}: is damaged: {first_line(error)}") from error
 
 
-def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
+def write_arrays(path: Path, arrays: Mapping[str, np.ndarray | None]) -> None:
     with atomic(path) as scratch:
-        scratch.write_bytes(
-            safetensors.numpy.save({name: np.require(a, None, "C") for name, a in arrays.items()})
-        )
+        scratch.write_bytes(pack_arrays(arrays))
 
 
 def load_weights(network: Any, folder: Path, name: str = WEIGHTS) -> Any:
@@ -104,4 +138,5 @@ def load_weights(network: Any, folder: Path, name: str = WEIGHTS) -> Any:
 
 def trained_graph(builder: str, folder: Path, settings: Any, *, exact: bool) -> Graph:
     """The network that `builder(folder, settings)` loads, keyed by its weights."""
-    return Graph(builder, (folder, settings), (file_digest(folder / WEIGHTS), settings), exact)
+    weights = None if (folder / MANIFEST).exists() else file_digest(folder / WEIGHTS)
+    return Graph("network", builder, (folder, settings), (weights, settings), exact)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, Protocol
 
@@ -18,14 +19,26 @@ class Graph:
     `example()` gives one (tensor, axes that may vary) for each input.
     """
 
+    name: str  # among its model's networks, and of its file in an export
     builder: str  # "package.module:callable"
     arguments: tuple[Any, ...]
     identity: Any  # JSON-like; changes whenever the weights or the architecture do
     exact: bool = False  # too small to gain from 16-bit arithmetic
     traceable: bool = True  # or else its shapes depend on its values, and it stays in PyTorch
+    ranges: Path | None = None  # of its layers' inputs, for a back end that would run it in int8
+    convolutional: bool = False  # and so no faster in int8 than in bfloat16
+
+    @property
+    def onnx(self) -> str:
+        return f"{self.name}.onnx"
 
     def build(self) -> Any:
-        return resolve_name(self.builder)(*self.arguments).eval()
+        network = resolve_name(self.builder)(*self.arguments).eval()
+        if self.ranges:
+            from hoikit.models.vision.int8 import quantise
+
+            quantise(network, self.ranges)
+        return network
 
 
 class Backend(Protocol):

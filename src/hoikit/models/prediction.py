@@ -1,6 +1,7 @@
 """What every model gives for one photo, and how that becomes a scene."""
 
 from collections.abc import Callable, Sequence
+from itertools import repeat
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -20,7 +21,14 @@ class Prediction(NamedTuple):
     verbs: np.ndarray  # (E,) names
     scores: np.ndarray  # (E,)
 
-    def scene(self, image: str, width: int, height: int, threshold: float = 0.0) -> Scene:
+    def scene(
+        self,
+        image: str,
+        width: int,
+        height: int,
+        threshold: float = 0.0,
+        tracks: np.ndarray | None = None,
+    ) -> Scene:
         """The interactions that reach the threshold, best first, and the boxes that they use."""
         scores = self.scores.astype(np.float64)
         kept = np.flatnonzero(scores >= threshold)
@@ -33,6 +41,7 @@ class Prediction(NamedTuple):
             map(tuple, self.boxes[used].astype(np.float64).round(2).tolist()),
             self.labels[used].tolist(),
             self.box_scores[used].astype(np.float64).round(4).tolist(),
+            repeat(None) if tracks is None else [n or None for n in tracks[used].tolist()],
         )
         # Scores keep six digits, however small, so that rounding does not reorder a ranking.
         interactions = [

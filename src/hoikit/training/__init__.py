@@ -21,18 +21,20 @@ def train(
     boxes_only: PathLike | Sequence[PathLike] = (),
     epochs: int | None = None,
     resume: bool = False,
+    start: PathLike | None = None,
     settings: Mapping[str, Any] | Sequence[str] = (),
     device: str = "auto",
 ) -> dict[str, Any]:
     """Train a model into the new folder `output`, which `hoikit.load` then opens.
 
     `recipe` is a model's name, a shipped recipe's name or a YAML file. `settings` changes it, as a
-    mapping or as "key=value" texts. Returns a short report.
+    mapping or as "key=value" texts. A duet starts from the shipped head, unless `start` is a
+    trained folder or "scratch". Returns a short report.
     """
     require("train", "lightning", "tensorboard", "torch_geometric", "yaml")
     from hoikit.inference.backends import resolve_device
     from hoikit.training import run
-    from hoikit.training.recipe import resolve
+    from hoikit.training.recipe import read_changes, resolve
     from hoikit.training.sources import read_sources
     from hoikit.training.trainer import check_batch, fit
 
@@ -41,7 +43,9 @@ def train(
         run.check_folder(folder, resume)
     device = resolve_device(device)
     sources = read_sources(_listed(data), _listed(boxes_only), val)
-    job_class, chosen = resolve(recipe, settings, device, sources.photo_count, epochs)
+    resumed = folder / run.RECIPE if resume else None
+    settings = read_changes(settings) | ({} if start is None else {"start": os.fspath(start)})
+    job_class, chosen = resolve(recipe, settings, device, sources.photo_count, epochs, resumed)
     check_batch(chosen.schedule)
     if resume:
         run.check_unchanged(folder, chosen, sources)

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
-import safetensors.numpy
 
 from hoikit import launch
-from hoikit.files import atomic, cache_folder, digest, file_digest
+from hoikit.files import cache_folder, digest, file_digest
 from hoikit.media import Photo, read_photo
+from hoikit.models.folder import write_arrays
 from hoikit.progress import track
 
 REVISION = 1  # raise this when an extractor computes something else from the same settings
@@ -40,24 +40,5 @@ def cached(
     start = len(missing) * launch.rank() // launch.processes()
     for view, path in track(missing[start:] + missing[:start], "Extracting features"):
         if not path.exists():
-            store(path, extract(view))
+            write_arrays(path, extract(view))
     return paths
-
-
-def store(path: Path, arrays: Arrays) -> None:
-    tensors = {}
-    for name, array in arrays.items():
-        if array is not None and array.dtype.kind == "U":  # safetensors holds only numbers
-            tensors[f"{name}.json"] = np.frombuffer(msgspec.json.encode(array.tolist()), np.uint8)
-        elif array is not None:
-            tensors[name] = np.ascontiguousarray(array)
-    with atomic(path) as scratch:
-        scratch.write_bytes(safetensors.numpy.save(tensors))
-
-
-def restore(path: Path) -> dict[str, np.ndarray]:
-    arrays = safetensors.numpy.load(path.read_bytes())
-    for name in [name for name in arrays if name.endswith(".json")]:
-        text = msgspec.json.decode(arrays.pop(name).tobytes())
-        arrays[name.removesuffix(".json")] = np.array(text, str)
-    return arrays

@@ -3,9 +3,9 @@
 import logging
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -30,6 +30,7 @@ class Job(ABC):
     sources: Sources
     network: nn.Module
     size: int  # the number of samples
+    earlier: ClassVar[Mapping[str, Any]] = {}  # what a run that was saved without these keys used
 
     @abstractmethod
     def __init__(self, recipe: Any, sources: Sources, device: str) -> None:
@@ -39,6 +40,11 @@ class Job(ABC):
     @abstractmethod
     def defaults(cls, device: str, photos: int) -> Recipe:
         """The settings that suit this many photos on this device."""
+
+    @classmethod
+    def inherit(cls, defaults: Any, keys: Mapping[str, Any]) -> Recipe:
+        """The defaults, with what follows from the keys that the user has set."""
+        return defaults
 
     @classmethod
     def create(cls, recipe: Any, sources: Sources, device: str) -> Self:

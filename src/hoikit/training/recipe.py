@@ -113,16 +113,27 @@ def apply(defaults: Recipe, keys: Mapping[str, Any]) -> Any:
 
 
 def resolve(
-    name: PathLike, changes: Changes, device: str, photos: int, epochs: int | None = None
+    name: PathLike,
+    changes: Changes,
+    device: str,
+    photos: int,
+    epochs: int | None = None,
+    resumed: Path | None = None,
 ) -> tuple[Any, Any]:
-    """The job class that trains this recipe, and the whole recipe."""
+    """The job class that trains this recipe, and the whole recipe.
+
+    `resumed` is a run's saved recipe. An older release's run goes on with the defaults of its day.
+    """
     keys = read_recipe(name)
     model = keys["model"]
     keys |= read_changes(changes) | ({} if epochs is None else {"schedule.epochs": epochs})
     if keys["model"] != model:
         raise HoikitError("the model is chosen by the recipe, not by a setting")
     job_class = import_module(f"hoikit.training.jobs.{model}").JOB
-    return job_class, apply(job_class.defaults(device, photos), keys)
+    stored = read_recipe(resumed) if resumed else {}
+    if stored.get("model") == model and job_class.earlier.keys() - stored.keys():
+        keys = {**job_class.earlier, **stored, **keys}
+    return job_class, apply(job_class.inherit(job_class.defaults(device, photos), keys), keys)
 
 
 def _parse(text: str | bytes, source: object) -> Any:

@@ -66,11 +66,15 @@ def check_unchanged(folder: Path, recipe: Recipe, sources: Sources) -> None:
 
 def _local_parts(recipe: Recipe) -> dict[str, str]:
     keys = dict(flatten(_plain(recipe)))
-    paths = {key: Path(value) for key, value in keys.items() if key.endswith(("source", "encoder"))}
+    paths = {
+        key: Path(value)
+        for key, value in keys.items()
+        if key.endswith(("source", "encoder", "start"))
+    }
     return {
         key: file_digest(path) if path.is_file() else pretrained.identity(str(path))
         for key, path in paths.items()
-        if path.exists()
+        if path.exists() and keys[key] not in ("auto", "scratch", "duet")
     }
 
 

@@ -98,30 +98,39 @@ def read(origin: Origin) -> Iterator[Scene]:
     yield from (builder.scene for builder in builders.values())
 
 
+def table(
+    header: Iterable[str], rows: Iterable[Iterable[object]], marked: bool = True
+) -> Iterator[bytes]:
+    """CSV lines whose text stays text. The mark tells spreadsheets that they are UTF-8."""
+
+    def line(cells: Iterable[object]) -> str:
+        text = io.StringIO()
+        csv.writer(text).writerow(as_text(c) if isinstance(c, str) else c for c in cells)
+        return text.getvalue()
+
+    yield line(header).encode("utf-8-sig" if marked else "utf-8")
+    yield from (line(row).encode() for row in rows)
+
+
 def write(scenes: Iterable[Scene], target: Target) -> Iterator[bytes]:
-    text = io.StringIO()
-    table = csv.DictWriter(text, COLUMNS)
-    table.writeheader()
-    yield text.getvalue().encode("utf-8-sig")  # the mark tells spreadsheets that it is UTF-8
-    for scene in scenes:
-        text.seek(0)
-        text.truncate()
-        shared = {
-            "image": as_text(target.store(scene.image)),
-            "width": scene.width or None,
-            "height": scene.height or None,
-            "frame": scene.frame,
-            "time": scene.time,
-        }
-        for person, verb, thing, score in scene.triplets():
-            row: dict[str, Any] = {**shared, "verb": as_text(verb), "score": score}
-            for who, columns, instance in (("person", PERSON, person), ("object", OBJECT, thing)):
-                if instance:
-                    row |= zip(columns, instance.box, strict=True)
-                    row |= {f"{who}_score": instance.score, f"{who}_track": instance.track}
-            row["person_label"] = as_text(person.label)
-            row["object"] = thing and as_text(thing.label)
-            table.writerow(row)
-        if not scene.interactions:
-            table.writerow(shared)
-        yield text.getvalue().encode()
+    rows = (row for scene in scenes for row in _rows(scene, target))
+    return table(COLUMNS, (map(row.get, COLUMNS) for row in rows))
+
+
+def _rows(scene: Scene, target: Target) -> Iterator[dict[str, Any]]:
+    shared = {
+        "image": target.store(scene.image),
+        "width": scene.width or None,
+        "height": scene.height or None,
+        "frame": scene.frame,
+        "time": scene.time,
+    }
+    for person, verb, thing, score in scene.triplets():
+        row: dict[str, Any] = {**shared, "verb": verb, "score": score}
+        for who, columns, instance in (("person", PERSON, person), ("object", OBJECT, thing)):
+            if instance:
+                row |= zip(columns, instance.box, strict=True)
+                row |= {f"{who}_score": instance.score, f"{who}_track": instance.track}
+        yield row | {"person_label": person.label, "object": thing and thing.label}
+    if not scene.interactions:
+        yield shared

@@ -1,6 +1,7 @@
 """From PyTorch modules to OpenVINO's files, once for each network."""
 
 import pickle
+import shutil
 import subprocess
 import sys
 import warnings
@@ -42,13 +43,13 @@ ov = _import_openvino()
 
 def location(graph: Graph) -> Path:
     """Where a converted graph is cached, under a key of all that went into it."""
-    module, _, name = graph.builder.partition(":")
-    spec = find_spec(module)
+    spec = find_spec(graph.builder.partition(":")[0])
     assert spec and spec.origin
     folders = Path(spec.origin).parent, Path(vision.__file__).parent
     code = [file_digest(path) for folder in folders for path in sorted(folder.glob("*.py"))]
-    key = digest(graph.builder, graph.identity, code, ov.get_version())
-    return cache_folder("graphs") / f"{name}-{key}" / "graph.xml"
+    ranges = graph.ranges and file_digest(graph.ranges)
+    key = digest(graph.builder, graph.identity, code, ranges, ov.get_version())
+    return cache_folder("graphs") / f"{graph.name}-{key}" / "graph.xml"
 
 
 def convert_missing(graphs: Sequence[Graph]) -> None:
@@ -72,12 +73,19 @@ def convert_missing(graphs: Sequence[Graph]) -> None:
         )
 
 
+def discard(graph: Graph) -> None:
+    folder = location(graph).parent
+    with FileLock(folder.with_suffix(".lock")):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 def _store(graph: Graph) -> None:
     path = location(graph)
     path.parent.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.parent.with_suffix(".lock")):
         if not path.exists():  # another process may have finished while we waited
-            model = _convert(graph.build())
+            shutil.rmtree(path.parent, ignore_errors=True)
+            model = _convert(graph)
             with atomic(path.parent) as scratch:
                 scratch.mkdir()
                 try:
@@ -86,11 +94,12 @@ def _store(graph: Graph) -> None:
                     raise HoikitError(f"{path}: cannot be written: {first_line(error)}") from error
 
 
-def _convert(network: Any) -> Any:
+def _convert(graph: Graph) -> Any:
     import torch
     from openvino.frontend import FrontEndManager
     from openvino.frontend.pytorch.ts_decoder import TorchScriptPythonDecoder
 
+    network = graph.build()
     example = network.example()
     tensors = tuple(tensor for tensor, _ in example)
     with warnings.catch_warnings(action="ignore"), pretrained.quiet(), torch.no_grad():
@@ -103,7 +112,14 @@ def _convert(network: Any) -> Any:
         shape = [-1 if axis in varying else size for axis, size in enumerate(tensor.shape)]
         source.set_partial_shape(place, ov.PartialShape(shape))
         source.set_element_type(place, ov.Type(tensor.numpy().dtype))
-    return front_end.convert(source)
+    model = front_end.convert(source)
+    for node in model.get_ops():
+        # The front end leaves a quantiser's limits as sums, and integer kernels need constants.
+        for limit in node.inputs()[1:] if node.get_type_name() == "FakeQuantize" else ():
+            value = ov.Tensor(ov.Type.f32, [])
+            ov.Model([limit.get_source_output()], []).evaluate([value], [])
+            limit.replace_source_output(ov.op.Constant(value).output(0))
+    return model
 
 
 if __name__ == "__main__":

@@ -1,23 +1,29 @@
-"""The tuned CPU path: OpenVINO, in bfloat16 where the processor has it."""
+"""The tuned CPU path: OpenVINO, in int8 or bfloat16 where they are faster."""
 
 import os
+import platform
 import threading
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from hoikit import launch
 from hoikit.errors import HoikitError
-from hoikit.inference.backends.conversion import convert_missing, location, ov
+from hoikit.inference.backends.conversion import convert_missing, discard, location, ov
 from hoikit.models.graph import Graph, Runner
 
 
 class OpenVinoBackend:
-    def __init__(self) -> None:
-        self._core = ov.Core()
+    """Given an `exported` folder, it runs that folder's ONNX files and converts nothing."""
+
+    def __init__(self, exported: Path | None = None, int8: bool = True) -> None:
+        self._core, self._exported = ov.Core(), exported
+        self._int8 = int8 and platform.machine().lower() in ("x86_64", "amd64")
         self.precision = f"openvino-{self.number}"
         self._graphs: list[Graph] = []
-        self._requests: list[Any] = []
+        self._requests: dict[int, Any] = {}
         self._turn = threading.RLock()  # one network already uses every core
 
     @property
@@ -25,26 +31,33 @@ class OpenVinoBackend:
         native = self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         return "bf16" if "BF16" in native else "f32"
 
+    def adapt(self, graph: Graph) -> Graph:
+        """The graph as this processor runs it."""
+        faster = self._int8 and not (graph.convolutional and self.number == "bf16")
+        return graph if faster else replace(graph, ranges=None)
+
     def load(self, graph: Graph) -> Runner:
         if not graph.traceable:
             from hoikit.inference.backends.pytorch import TorchBackend
 
             return TorchBackend("cpu").load(graph)
         index = len(self._graphs)
-        self._graphs.append(graph)
+        self._graphs.append(self.adapt(graph))
 
         def run(*inputs: np.ndarray) -> tuple[np.ndarray, ...]:
             with self._turn:
-                self.prepare()
+                if index not in self._requests:
+                    self._requests[index] = self._compile(self._graphs[index])
                 return self._requests[index].infer(list(inputs), share_inputs=True).to_tuple()
 
         return run
 
     def prepare(self) -> None:
         with self._turn:
-            waiting = self._graphs[len(self._requests) :]
-            convert_missing(waiting)
-            self._requests += [self._compile(graph) for graph in waiting]
+            waiting = {n: graph for n, graph in enumerate(self._graphs) if n not in self._requests}
+            if self._exported is None:
+                convert_missing(list(waiting.values()))
+            self._requests |= {n: self._compile(graph) for n, graph in waiting.items()}
 
     def _compile(self, graph: Graph) -> Any:
         options = {
@@ -56,9 +69,14 @@ class OpenVinoBackend:
             options["INFERENCE_NUM_THREADS"] = max(
                 (os.cpu_count() or 1) // launch.local_processes(), 1
             )
-        path = location(graph)
-        try:
-            return self._core.compile_model(path, "CPU", options).create_infer_request()
-        except RuntimeError as error:
-            reason = str(error).strip().rpartition("\n")[2]
-            raise HoikitError(f"{path.parent}: is damaged, so delete it: {reason}") from error
+        path = location(graph) if self._exported is None else self._exported / graph.onnx
+        for last_try in (self._exported is not None, True):
+            if self._exported is None:
+                convert_missing([graph])
+            try:
+                return self._core.compile_model(path, "CPU", options).create_infer_request()
+            except RuntimeError as error:
+                if last_try:
+                    reason = str(error).strip().rpartition("\n")[2]
+                    raise HoikitError(f"{path}: cannot be loaded: {reason}") from error
+                discard(graph)  # a power cut can leave a cached file short

@@ -1,5 +1,7 @@
 """Networks as they were written: mixed precision on CUDA, float32 on a CPU."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 
@@ -25,7 +27,9 @@ class TorchBackend:
         self.precision = "torch-f16" if self.mixed else "torch-f32"
 
     def load(self, graph: Graph) -> Runner:
-        return runner(graph.build().to(self.device), self.mixed and not graph.exact)
+        return runner(
+            replace(graph, ranges=None).build().to(self.device), self.mixed and not graph.exact
+        )
 
     def prepare(self) -> None:
         """Nothing is left to do: `load` builds each network at once."""

@@ -1,4 +1,4 @@
-"""What a duet model is made of."""
+"""What a duet model is made of. A new field's default is what older model folders mean."""
 
 from hoikit import pretrained
 from hoikit.models.folder import ModelConfig
@@ -11,6 +11,7 @@ class FeatureSettings(Settings, frozen=True):
 
     detector: DetectorSettings = DetectorSettings()
     encoder: str = pretrained.SIGLIP
+    int8: bool = False  # on a CPU, for the default encoder
     person_score: Share = 0.1
     object_score: Share = 0.05
     people: Count = 12
@@ -22,17 +23,24 @@ class HeadSettings(Settings, frozen=True):
     members: Count = 5  # each is trained without one fold of the photos; their logits are averaged
     width: Count = 96
     rounds: Whole = 1  # of competition between the pairs that share a box
-    appearance: Count = 24  # what each frozen embedding is squeezed to
+    appearance: Whole = 24  # what each frozen embedding is squeezed to; 0 leaves them out
+    embeddings: bool = True  # whether the detector's own are among them
     dropout: Share = 0.1
     feature_dropout: Share = 0.3
+    priors: bool = False  # how often HICO-DET's training set has each class
+    interactiveness: bool = False  # ConsNet's Eq. 1
+    levels: Whole = 0  # ConsNet's Eq. 3: the width at which each box is scored by itself
+    graph: Share = 0.0  # ConsNet's consistency graph: the neighbours' share in a class's text
+    phrase_branch: bool = False  # PhraseHOI's, for training only
 
 
 class Shape(Settings, frozen=True):
-    """The head's settings, and the widths of the frozen embeddings that it reads."""
+    """The head's settings, and what its weights are counted by."""
 
     head: HeadSettings
     box_width: Count
     region_width: Count
+    verbs: tuple[str, ...] = ()  # those that training asked about, which have weights of their own
 
 
 class Calibration(Settings, frozen=True):
@@ -41,9 +49,12 @@ class Calibration(Settings, frozen=True):
     power: Weight = 1.0
     slope: float = 1.0
     shift: float = 0.0
+    soft_nms: bool = False  # p falls by its overlap with a better pair of the same class
 
 
 class Config(ModelConfig, frozen=True, kw_only=True, tag="duet"):
     features: FeatureSettings
     shape: Shape
     calibration: Calibration
+    samples: Whole = 0  # that it was trained on, those of the head that it started from included
+    examples: tuple[Whole, ...] = ()  # likewise, the labelled pairs of each of the shape's verbs

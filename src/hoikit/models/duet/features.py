@@ -9,7 +9,7 @@ from hoikit import boxes, pretrained
 from hoikit.media import Photo
 from hoikit.models.duet.config import FeatureSettings
 from hoikit.models.graph import Backend, Graph
-from hoikit.models.vision import pixels
+from hoikit.models.vision import RANGES, pixels
 from hoikit.models.vision.detector import Detections, open_detector
 
 
@@ -57,21 +57,29 @@ class Extractor:
         tower = pretrained.read_config(settings.encoder).get("vision_config", {})
         self._side = tower.get("image_size", 224)
         self._cells = self._side // tower.get("patch_size", 16)
+        ranges = RANGES.get(settings.encoder) if settings.int8 else None
+        builder = "hoikit.models.vision.siglip:RegionEncoder"
         self._encode = backend.load(
-            Graph("hoikit.models.vision.siglip:RegionEncoder", (settings.encoder,), encoder)
+            Graph("encoder", builder, (settings.encoder,), encoder, ranges=ranges)
         )
 
-    def __call__(self, photo: Photo) -> Features:
-        return self.describe(photo, self.detector(photo)[0], self.detector.labels)
+    def __call__(self, photo: Photo, wanted: Sequence[str] | None = None) -> Features:
+        return self.describe(photo, self.detector(photo)[0], self.detector.labels, wanted)
 
     def describe(
-        self, photo: Photo, found: Detections, names: Sequence[str], given: bool = False
+        self,
+        photo: Photo,
+        found: Detections,
+        names: Sequence[str],
+        wanted: Sequence[str] | None,
+        given: bool = False,
     ) -> Features:
+        """A photo with no pair, or none whose object is `wanted`, needs no encoder pass."""
         labels = np.array(names)[found.kinds]
         kept = choose(found, labels, self.settings, given)
         corners, pairs = found.boxes[kept], pair_up(labels[kept])
         regions = None
-        if len(pairs):  # a photo with no pair needs no encoder pass
+        if len(pairs) and (wanted is None or {*labels[kept][pairs[:, 1]]} & {*wanted}):
             unions = boxes.union(corners[pairs[:, 0]], corners[pairs[:, 1]])
             places = np.concatenate([[[0, 0, 1, 1]], corners, unions])
             (regions,) = self._encode(

@@ -1,45 +1,14 @@
 """From frozen features and a vocabulary to the head's inputs, for one image or a training batch."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from hoikit.language.phrases import caption
 from hoikit.models.duet import geometry
 from hoikit.models.duet.config import Shape
 from hoikit.models.duet.features import Features
-from hoikit.vocabulary import Vocabulary
-
-
-def sentences(vocabulary: Vocabulary, labels: Iterable[str]) -> list[str]:
-    """All that must be embedded to score this vocabulary among boxes with these labels."""
-    parts = [*vocabulary, *((verb, None) for verb in vocabulary.verbs)]
-    parts += [(None, label) for label in sorted({*labels, *vocabulary.objects})]
-    return list(dict.fromkeys(caption(verb, thing) for verb, thing in parts))
-
-
-class Phrasebook:
-    """A vocabulary as text embeddings. It is all that the head is told about classes."""
-
-    def __init__(
-        self, vocabulary: Vocabulary, labels: Iterable[str], vectors: Mapping[str, np.ndarray]
-    ) -> None:
-        names = sorted({*labels, *vocabulary.objects})
-        self.row = {name: row for row, name in enumerate(names)}
-        self.verbs = np.array([verb for verb, _ in vocabulary], str)
-        self.object_rows = np.array([self.row[str(thing)] for _, thing in vocabulary], np.int64)
-        self.labels = np.array([vectors[caption(None, name)] for name in names], np.float32)
-        self.classes = np.array(  # (C, 3, E)
-            [
-                [vectors[caption(*parts)] for parts in ((verb, thing), (verb, None), (None, thing))]
-                for verb, thing in vocabulary
-            ],
-            np.float32,
-        )
-
-    def rows(self, labels: np.ndarray) -> np.ndarray:
-        return np.array([self.row[label] for label in labels.tolist()], np.int64)
+from hoikit.models.duet.phrasebook import Phrasebook
 
 
 class Sample(NamedTuple):
@@ -50,10 +19,12 @@ class Sample(NamedTuple):
 
 
 class Inputs(NamedTuple):
-    """The arguments of `PairHead.forward`, where their shapes are given."""
+    """The arguments of `PairHead.answers`, where their shapes are given."""
 
     names: np.ndarray
     classes: np.ndarray
+    priors: np.ndarray
+    own: np.ndarray
     labels: np.ndarray
     facts: np.ndarray
     embeddings: np.ndarray
@@ -79,10 +50,11 @@ def assemble(
         count, links = len(features.boxes), features.pairs
         rows = book.rows(features.labels)
         labels.append(rows)
-        flags = [features.embeddings is not None, features.regions is not None, cast]
+        embedded = features.embeddings is not None and shape.head.embeddings
+        flags = [embedded, features.regions is not None, cast]
         facts.append(np.column_stack([features.scores, np.tile(flags, (count, 1))]))
         blank = np.zeros((count, shape.box_width), np.float16)
-        embeddings.append(blank if features.embeddings is None else features.embeddings)
+        embeddings.append(np.asarray(features.embeddings if embedded else blank))
         pairs.append(links + box_count)
         places = np.zeros((len(links), 4), np.int64)
         if features.regions is not None:
@@ -106,6 +78,8 @@ def assemble(
     inputs = Inputs(
         book.labels[names],
         book.classes[classes],
+        book.priors[classes],
+        book.own[classes],
         label_rows,
         np.concatenate(facts, dtype=np.float32),
         np.concatenate(embeddings),

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from hoikit.models.duet import geometry
 from hoikit.models.duet.config import Shape
 from hoikit.models.folder import load_weights
+from hoikit.models.layers import mlp
 
 NAME_WIDTH = 32
 FACTS = 4
@@ -24,8 +25,16 @@ class Evidence(NamedTuple):
     regions: Tensor  # (R, E)
     verbs: Tensor  # (C, E)
     phrases: Tensor  # (C, E)
+    priors: Tensor  # (C, 2)
+    own: Tensor  # (C,)
     likeness: Tensor  # (Q, 8) each view against the phrase and against the verb
     incidence: Tensor  # (2, N, P) whether a box is a pair's person, and its object
+
+
+class Answer(NamedTuple):
+    logits: Tensor  # (Q,)
+    interactive: Tensor | None  # (P,) logits
+    phrases: Tensor | None  # (P, E), in training
 
 
 class Rivalry(nn.Module):
@@ -62,7 +71,7 @@ class Member(nn.Module):
     def __init__(self, shape: Shape) -> None:
         super().__init__()
         head, text = shape.head, shape.region_width
-        width, squeezed = head.width, head.appearance
+        self.shape, width, squeezed = shape, head.width, head.appearance
         self.layout = nn.Sequential(nn.Linear(geometry.WIDTH + 2 * FACTS, width), nn.GELU())
         self.join = nn.Sequential(nn.Linear(width + NAME_WIDTH, width), nn.GELU())
         self.mix = nn.Sequential(nn.Linear(width, width), nn.GELU())
@@ -71,39 +80,81 @@ class Member(nn.Module):
         self.text_name = nn.Linear(text, NAME_WIDTH)
         self.text_verb = nn.Linear(text, 1 + width)
         self.text_phrase = nn.Linear(text, 1 + width, bias=False)
-        self.look_box = nn.Linear(shape.box_width, 2 * squeezed, bias=False)
-        self.look_region = nn.Linear(text, 2 * squeezed, bias=False)
-        self.look = nn.Linear(6 * squeezed, width, bias=False)
+        if squeezed:
+            self.look_box = nn.Linear(shape.box_width, 2 * squeezed, bias=False)
+            self.look_region = nn.Linear(text, 2 * squeezed, bias=False)
+            self.look = nn.Linear(6 * squeezed, width, bias=False)
         self.trust = nn.Linear(8, 1)
         nn.init.constant_(self.trust.weight, 0.1)
         nn.init.constant_(self.trust.bias, -2)  # most answers are no
         self.text_phrase.weight.data *= 0.1
+        if shape.verbs:
+            self.own = nn.Parameter(torch.zeros(len(shape.verbs), 1 + width))
+        if head.priors:
+            self.prior = nn.Linear(2, 1 + width, bias=False)
+        if head.interactiveness:
+            self.interactive = nn.Sequential(
+                nn.Linear(width, width), nn.GELU(), nn.Linear(width, 1)
+            )
+        if head.levels:
+            self.look_levels = nn.Linear(text, 2 * head.levels, bias=False)
+            self.text_levels = nn.Linear(2 * text, 2 * head.levels, bias=False)
+        if head.phrase_branch:
+            self.phrase = mlp(width, text)
 
     def forward(
         self, seen: Evidence, names: Tensor, pairs: Tensor, views: Tensor, questions: Tensor
-    ) -> Tensor:
-        """The logit of each question: (Q,). `names` (P,) indexes each pair's object label."""
+    ) -> Answer:
+        """`names` (P,) indexes each pair's object label."""
+        head, (pair, asked) = self.shape.head, questions.unbind(1)
         # Where things are and what they are: this much is learnt from labels without pixels too.
-        name = self.text_name(seen.names).index_select(0, names)
-        state = self.join(torch.cat([self.layout(seen.layout), name], 1))
+        place, name = self.layout(seen.layout), self.text_name(seen.names).index_select(0, names)
+        state = self.join(torch.cat([place, name], 1))
         state = state + self.mix(state)
+        if head.appearance:
+            state = state + self._appearance(seen, pairs, views)
+        for rivalry in self.rivalry:
+            state = rivalry(state, pairs, seen.incidence)
 
-        # How they look, through a narrow and noisy channel, because photos are few.
+        # A class's weights are a function of its text, so a new class needs no new weights.
+        weights = self.text_verb(seen.verbs) + self.text_phrase(seen.phrases)
+        if self.shape.verbs:
+            weights = weights + F.pad(self.own, (0, 0, 1, 0)).index_select(0, seen.own)
+        if head.priors:
+            weights = weights + self.prior(seen.priors)
+        summary = F.pad(self.dropout(state) / head.width**0.5, (1, 0), value=1.0)
+        logits = (summary.index_select(0, pair) * weights.index_select(0, asked)).sum(1)
+        logits = logits + self.trust(seen.likeness)[:, 0]
+        if head.levels:
+            logits = logits + self._levels(seen, views.index_select(0, pair), asked)
+
+        interactive = None
+        if head.interactiveness:  # the logit of the product of both probabilities
+            interactive = self.interactive(state)[:, 0]
+            gate = interactive.index_select(0, pair)
+            logits = logits + gate - F.softplus(logits) - F.softplus(gate - F.softplus(logits))
+        if self.shape.verbs:  # a verb that was never trained has more need of the encoder's opinion
+            untrained = (seen.own == 0).index_select(0, asked)
+            logits = logits + untrained * (seen.likeness * self.trust.weight).sum(1)
+        phrases = self.phrase(state) if head.phrase_branch and self.training else None
+        return Answer(logits, interactive, phrases)
+
+    def _appearance(self, seen: Evidence, pairs: Tensor, views: Tensor) -> Tensor:
+        """How a pair looks (P, W), through a narrow and noisy channel, because photos are few."""
         as_person, as_thing = self.look_box(seen.boxes).chunk(2, 1)
         near, far = self.look_region(seen.regions).chunk(2, 1)
         looks = [as_person.index_select(0, pairs[:, 0]), as_thing.index_select(0, pairs[:, 1])]
         looks += [
             side.index_select(0, views[:, k]) for k, side in enumerate((far, near, far, near))
         ]
-        state = state + self.look(self.dropout(torch.cat(looks, 1)))
-        for rivalry in self.rivalry:
-            state = rivalry(state, pairs, seen.incidence)
+        return self.look(self.dropout(torch.cat(looks, 1)))
 
-        # A class's weights are a function of its text, so a new class needs no new weights.
-        weights = self.text_verb(seen.verbs) + self.text_phrase(seen.phrases)
-        state = F.pad(self.dropout(state) / self.look.out_features**0.5, (1, 0), value=1.0)
-        learnt = state.index_select(0, questions[:, 0]) * weights.index_select(0, questions[:, 1])
-        return learnt.sum(1) + self.trust(seen.likeness)[:, 0]
+    def _levels(self, seen: Evidence, views: Tensor, asked: Tensor) -> Tensor:
+        """The person and the object, each by itself against a template of the class: (Q,)."""
+        person, thing = self.look_levels(seen.regions).chunk(2, 1)
+        looks = torch.cat([person[views[:, 1]], thing[views[:, 2]]], 1)
+        templates = self.text_levels(torch.cat([seen.verbs, seen.phrases], 1))
+        return (looks * templates.index_select(0, asked)).mean(1)
 
 
 class PairHead(nn.Module):
@@ -122,10 +173,16 @@ class PairHead(nn.Module):
         self.dropout = nn.Dropout(shape.head.feature_dropout)
         self.members = nn.ModuleList(Member(shape) for _ in range(shape.head.members))
 
-    def forward(
+    def forward(self, *inputs: Tensor) -> tuple[Tensor]:
+        """Each member's logit for each question: (M, Q)."""
+        return (torch.stack([answer.logits for answer in self.answers(*inputs)]),)
+
+    def answers(
         self,
         names: Tensor,  # (L, E) text embeddings of box labels
         classes: Tensor,  # (C, 3, E) text embeddings of each class's phrase, verb and object
+        priors: Tensor,  # (C, 2)
+        own: Tensor,  # (C,) from 1 into the shape's verbs; 0 for any other verb
         labels: Tensor,  # (N,) into names
         facts: Tensor,  # (N, FACTS) score; has an embedding; has regions; is known to take part
         embeddings: Tensor,  # (N, D) the detector's
@@ -134,8 +191,7 @@ class PairHead(nn.Module):
         views: Tensor,  # (P, 4) into regions: image, person, object, union
         layout: Tensor,  # (P, geometry.WIDTH)
         questions: Tensor,  # (Q, 2) a pair and a class
-    ) -> tuple[Tensor]:
-        """Each member's logit for each question: (M, Q)."""
+    ) -> list[Answer]:
         scale = self.shape.region_width**0.5
 
         def unit(vectors: Tensor) -> Tensor:  # to entries of unit size
@@ -150,24 +206,30 @@ class PairHead(nn.Module):
         likeness = [(regions @ text.T / scale)[places] for text in (phrases, verbs)]
         boxes = (embeddings.float() - self.box_centre) * self.box_scale * facts[:, 1:2]
         indices = torch.arange(labels.shape[0], device=labels.device)
+        if self.shape.head.appearance or self.shape.head.levels:
+            boxes, regions = self.dropout(boxes), self.dropout(regions)
         seen = Evidence(
             torch.cat([layout, facts[pairs].flatten(1)], 1),
             unit(names - self.text_centre[2]),
-            self.dropout(boxes),
-            self.dropout(regions),
+            boxes,
+            regions,
             verbs,
             phrases,
+            priors,
+            own,
             torch.cat(likeness, 1),
             (indices[:, None] == pairs.T[:, None]).float(),
         )
         things = labels[pairs[:, 1]]
-        return (torch.stack([m(seen, things, pairs, views, questions) for m in self.members]),)
+        return [member(seen, things, pairs, views, questions) for member in self.members]
 
     def example(self) -> list[tuple[Tensor, tuple[int, ...]]]:
         text = self.shape.region_width
         tensors = [
             torch.ones(2, text),
             torch.ones(5, 3, text),
+            torch.ones(5, 2),
+            torch.zeros(5, dtype=torch.int64),
             torch.zeros(6, dtype=torch.int64),
             torch.ones(6, FACTS),
             torch.ones(6, self.shape.box_width, dtype=torch.float16),

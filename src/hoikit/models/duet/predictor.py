@@ -1,17 +1,21 @@
 """duet at run time: features, the head's answers, and calibrated scores."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from hoikit import boxes
+from hoikit.language.phrases import caption
 from hoikit.language.text_tower import embed_sentences
 from hoikit.media import Photo
-from hoikit.models.activations import sigmoid
+from hoikit.models.activations import log_odds, sigmoid
 from hoikit.models.duet.config import Calibration, Config, Shape
 from hoikit.models.duet.features import Extractor, Features
-from hoikit.models.duet.inputs import Phrasebook, Sample, assemble, sentences
+from hoikit.models.duet.inputs import Sample, assemble
+from hoikit.models.duet.phrasebook import Phrasebook, sentences
+from hoikit.models.duet.probes import Probes
 from hoikit.models.folder import read_arrays, trained_graph
 from hoikit.models.graph import Backend, Runner
 from hoikit.models.prediction import Predict, Prediction
@@ -19,34 +23,57 @@ from hoikit.models.vision.detector import given_boxes
 from hoikit.scene import Instance
 from hoikit.vocabulary import Class, Vocabulary
 
-PHRASES = "phrases.safetensors"
+PHRASES, PROBES = "phrases.safetensors", "probes.safetensors"
 
 
 class Answers(NamedTuple):
-    pairs: np.ndarray  # (Q, 2)
-    verbs: np.ndarray  # (Q,)
+    pairs: np.ndarray  # (Q,) into the image's pairs
+    classes: np.ndarray  # (Q,) into the phrasebook
     logits: np.ndarray  # (M, Q)
 
 
-def ask(head: Runner, sample: Sample, book: Phrasebook, shape: Shape) -> Answers:
+def read_probes(folder: Path, shape: Shape) -> Probes | None:
+    if not shape.verbs:
+        return None
+    arrays = read_arrays(folder / PROBES)
+    return Probes(arrays["objects"], *(arrays[n].astype(np.float32) for n in Probes._fields[1:]))
+
+
+def ask(
+    head: Runner, probes: Probes | None, sample: Sample, book: Phrasebook, shape: Shape
+) -> Answers:
     inputs, classes = assemble([sample], book, shape)
     logits = head(*inputs)[0] if len(classes) else np.zeros((shape.head.members, 0))
-    return Answers(inputs.pairs[inputs.questions[:, 0]], book.verbs[classes], logits)
+    pairs = inputs.questions[:, 0]
+    if probes:
+        logits = logits + probes(sample.features, pairs, book.own[classes])
+    return Answers(pairs, classes, logits + book.offsets[classes])
 
 
-def log_odds(probability: np.ndarray) -> np.ndarray:
-    probability = probability.astype(np.float64).clip(1e-30, 1 - 1e-9)
-    return np.log(probability) - np.log1p(-probability)
-
-
-def decode(features: Features, answers: Answers, calibration: Calibration) -> Prediction:
+def decode(
+    features: Features, answers: Answers, book: Phrasebook, calibration: Calibration
+) -> Prediction:
     """Average the members, weigh in both boxes' scores, and calibrate."""
-    confidence = features.scores[answers.pairs].prod(1) ** calibration.power
+    pairs, verbs = features.pairs[answers.pairs], book.verbs[answers.classes]
+    confidence = features.scores[pairs].prod(1) ** calibration.power
     raw = sigmoid(answers.logits.mean(0, dtype=np.float64)) * confidence
+    if calibration.soft_nms:
+        raw *= 1 - _overshadowed(features, answers.pairs, answers.classes, raw)
     scores = sigmoid(calibration.slope * log_odds(raw) + calibration.shift)
-    return Prediction(
-        features.boxes, features.labels, features.scores, answers.pairs, answers.verbs, scores
-    )
+    return Prediction(features.boxes, features.labels, features.scores, pairs, verbs, scores)
+
+
+def _overshadowed(
+    features: Features, pairs: np.ndarray, classes: np.ndarray, scores: np.ndarray
+) -> np.ndarray:
+    """Each question's greatest overlap with a better pair of the same class: (Q,)."""
+    people, things = features.pairs.T
+    ious = boxes.iou(features.boxes[:, None], features.boxes)
+    overlaps = np.minimum(ious[np.ix_(people, people)], ious[np.ix_(things, things)])
+    names, columns = np.unique(classes, return_inverse=True)
+    table = np.zeros((len(people), len(names)))
+    table[pairs, columns] = scores
+    return (overlaps[pairs] * (table.T[columns] > scores[:, None])).max(1, initial=0)
 
 
 def obstacle(name: Class) -> str | None:
@@ -57,7 +84,7 @@ class Predictor:
     def __init__(self, folder: Path, config: Config, backend: Backend) -> None:
         self.config = config
         self.short_side = config.features.detector.short_side
-        self.vectors = read_arrays(folder / PHRASES)
+        self.vectors, self.probes = read_arrays(folder / PHRASES), read_probes(folder, config.shape)
         self.head = backend.load(
             trained_graph("hoikit.models.duet.network:load", folder, config.shape, exact=True)
         )
@@ -69,19 +96,39 @@ class Predictor:
             return "'no interaction' is not a verb that this model was trained on"
         return obstacle(name)
 
-    def prepare(self, vocabulary: Vocabulary) -> Predict:
-        config = self.config
-        new = [text for text in sentences(vocabulary, self.labels) if text not in self.vectors]
-        vectors = self.vectors | embed_sentences(config.features.encoder, new)
-        book = Phrasebook(vocabulary, self.labels, vectors)
+    def direction(self, name: Class) -> np.ndarray:
+        """What a class's verb adds to its object, among image embeddings: (E,)."""
+        texts = caption(*name), caption(None, name[1])
+        vectors = self._embedded(texts)
+        return vectors[texts[0]].astype(np.float32) - vectors[texts[1]]
 
-        def predict(photo: Photo, boxes: Sequence[Instance] | None) -> Prediction:
-            if boxes is None:
-                features = self.extract(photo)
+    def _embedded(self, texts: Sequence[str]) -> dict[str, np.ndarray]:
+        new = [text for text in texts if text not in self.vectors]
+        return self.vectors | embed_sentences(self.config.features.encoder, new)
+
+    def scorer(self, vocabulary: Vocabulary) -> tuple[list[str], Callable[[Sample], Prediction]]:
+        """The labels that boxes may have, and a function that scores features that are at hand."""
+        config, vectors = self.config, self._embedded(sentences(vocabulary, self.labels))
+        trained = Vocabulary(config.vocabulary)
+        book = Phrasebook(vocabulary, self.labels, vectors, config.shape, trained)
+
+        def score(sample: Sample) -> Prediction:
+            answers = ask(self.head, self.probes, sample, book, config.shape)
+            return decode(sample.features, answers, book, config.calibration)
+
+        return list(book.row), score
+
+    def prepare(self, vocabulary: Vocabulary) -> Predict:
+        labels, score = self.scorer(vocabulary)
+
+        def predict(photo: Photo, given: Sequence[Instance] | None) -> Prediction:
+            if given is None:
+                features = self.extract(photo, vocabulary.objects)
             else:
-                found = given_boxes(boxes, list(book.row), photo)
-                features = self.extract.describe(photo, found, list(book.row), given=True)
-            sample = Sample(features, (photo.width, photo.height))
-            return decode(features, ask(self.head, sample, book, config.shape), config.calibration)
+                found = given_boxes(given, labels, photo)
+                features = self.extract.describe(
+                    photo, found, labels, vocabulary.objects, given=True
+                )
+            return score(Sample(features, (photo.width, photo.height)))
 
         return predict

@@ -10,17 +10,13 @@ from torch import Tensor, nn
 from transformers import DetrConfig, DetrModel
 
 from hoikit.models.folder import load_weights
+from hoikit.models.layers import mlp
 from hoikit.models.phrasehoi.config import Shape
 from hoikit.models.vision.detr import all_layers, example_inputs
 from hoikit.models.vision.tuning import inherited
 from hoikit.pretrained import quiet
 
 BRANCH_HEADS = {"hoi": ("object_class", "verb_class"), "phrase": ("phrase",)}
-
-
-def mlp(width: int, outputs: int) -> nn.Sequential:
-    hidden = [layer for _ in range(2) for layer in (nn.Linear(width, width), nn.ReLU())]
-    return nn.Sequential(*hidden, nn.Linear(width, outputs))
 
 
 class PhraseHoi(nn.Module):

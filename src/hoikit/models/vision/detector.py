@@ -8,10 +8,11 @@ import numpy as np
 
 from hoikit import boxes, pretrained, tables
 from hoikit.errors import HoikitError
+from hoikit.language.parsing import object_name
 from hoikit.media import Photo
 from hoikit.models.activations import sigmoid, softmax
 from hoikit.models.graph import Backend, Graph
-from hoikit.models.vision import pixels
+from hoikit.models.vision import RANGES, pixels
 from hoikit.models.vision.roi import mean_roi_align
 from hoikit.scene import Instance
 from hoikit.settings import Settings, Side
@@ -22,6 +23,7 @@ class DetectorSettings(Settings, frozen=True):
     source: str = pretrained.DETR
     short_side: Side = 480
     long_side: Side = 800
+    int8: bool = False  # on a CPU, for the default DETR
 
 
 class Detections(NamedTuple):
@@ -44,9 +46,10 @@ Describe = Callable[[np.ndarray], np.ndarray]
 def given_boxes(instances: Sequence[Instance], labels: Sequence[str], photo: Photo) -> Detections:
     """The user's boxes as detections. Those with other labels can take part in no class."""
     columns = {label: column for column, label in enumerate(labels)}
-    known = [instance for instance in instances if normalise(instance.label) in columns]
+    names = [object_name(normalise(instance.label), columns) for instance in instances]
+    known = [instance for instance, name in zip(instances, names, strict=True) if name]
     corners = np.array([instance.box for instance in known], np.float32).reshape(-1, 4)
-    kinds = np.array([columns[normalise(instance.label)] for instance in known], np.int64)
+    kinds = np.array([columns[name] for name in names if name], np.int64)
     scores = np.zeros((len(known), len(labels)), np.float32)
     scores[np.arange(len(known)), kinds] = [1 if i.score is None else i.score for i in known]
     return Detections((corners / photo.scale).clip(0, 1), kinds, scores)
@@ -88,7 +91,17 @@ class _Detr(ObjectDetector):
         super().__init__(settings)
         self.width = pretrained.read_config(settings.source)["d_model"]
         builder, identity = "hoikit.models.vision.detr:Detr", (self.identity, maps)
-        self._run = backend.load(Graph(builder, (settings.source, maps), identity))
+        ranges = RANGES.get(settings.source) if settings.int8 else None
+        self._run = backend.load(
+            Graph(
+                "detector",
+                builder,
+                (settings.source, maps),
+                identity,
+                ranges=ranges,
+                convolutional=True,
+            )
+        )
 
     def __call__(self, photo: Photo) -> tuple[Detections, Describe]:
         inputs = pixels.detr_inputs(photo.pixels, self._size(photo), self.width)
@@ -108,7 +121,9 @@ class _FasterRcnn(ObjectDetector):
     def __init__(self, settings: DetectorSettings, backend: Backend, maps: Sequence[str]) -> None:
         super().__init__(settings)
         self._run, self._describe = (
-            backend.load(Graph(builder, (settings.source,), self.identity, traceable=False))
+            backend.load(
+                Graph("detector", builder, (settings.source,), self.identity, traceable=False)
+            )
             for builder in (
                 f"{__package__}.faster_rcnn:{name}" for name in ("Proposals", "Appearance")
             )

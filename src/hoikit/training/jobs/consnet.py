@@ -39,11 +39,11 @@ from hoikit.models.consnet.predictor import GRAPH, SEMANTIC, score
 from hoikit.models.consnet.samples import Annotations, choose_samples
 from hoikit.models.consnet.semantic import SemanticNetwork
 from hoikit.models.consnet.visual import VisualNetwork
-from hoikit.models.folder import WEIGHTS, write_arrays, write_config
+from hoikit.models.folder import WEIGHTS, read_arrays, write_arrays, write_config
 from hoikit.models.vision.detector import DetectorSettings, open_detector
 from hoikit.scene import Scene
 from hoikit.settings import Share, Weight, Whole
-from hoikit.training.cache import View, cached, restore
+from hoikit.training.cache import View, cached
 from hoikit.training.job import (
     Job,
     bundled,
@@ -194,7 +194,7 @@ class ConsNetJob(Job):
                     self.columns[self.asked.any(0)], self.columns[self.asked[file]]
                 )
                 for scene, hidden, path in zip(source.scenes, source.hidden, paths, strict=True):
-                    arrays = restore(path)
+                    arrays = read_arrays(path)
                     labelled = self._annotations(scene, arrays.pop("labelled"), self.asked[file])
                     extra = len(self.labels) - arrays["scores"].shape[1]
                     arrays["scores"] = np.pad(arrays["scores"], ((0, 0), (0, extra)))
@@ -269,7 +269,7 @@ class ConsNetJob(Job):
         templates = self._templates()[self.network.rows.cpu().numpy()]
         network, labels = runner(self.network.visual), self.detector.labels
         for scene, path in zip(self.sources.val.scenes, self.val, strict=True):
-            arrays = restore(path)
+            arrays = read_arrays(path)
             found = Candidates(*(arrays[name] for name in Candidates._fields))
             prediction = score(network, found, labels, self.vocabulary, templates, self.config)
             yield prediction.scene(scene.image, scene.width, scene.height)

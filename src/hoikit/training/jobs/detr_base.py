@@ -13,13 +13,14 @@ from hoikit import boxes, pretrained
 from hoikit.files import digest
 from hoikit.inference.backends import open_backend
 from hoikit.media import read_photo
+from hoikit.models.folder import read_arrays
 from hoikit.models.graph import Graph
 from hoikit.models.vision import pixels
 from hoikit.models.vision.detector import DetectorSettings
 from hoikit.scene import Scene
 from hoikit.settings import Share, Weight, Whole
 from hoikit.training.augment import AugmentSettings, Transform, draw_transform
-from hoikit.training.cache import View, cached, restore
+from hoikit.training.cache import View, cached
 from hoikit.training.job import Job, pinned
 from hoikit.training.recipe import Recipe
 from hoikit.training.sources import Sources
@@ -104,7 +105,7 @@ class DetrJob(Job):
     def _cache(self, device: str) -> None:
         backend, identity = open_backend(device), pretrained.identity(self.detector.source)
         encode = backend.load(
-            Graph("hoikit.models.vision.detr:Memory", (self.detector.source,), identity)
+            Graph("memory", "hoikit.models.vision.detr:Memory", (self.detector.source,), identity)
         )
 
         def extract(view: View) -> dict[str, np.ndarray]:
@@ -137,7 +138,7 @@ class DetrJob(Job):
             scene = self.scenes[index]
             if self.views:
                 transform, path = self.views[random.integers(len(self.views))][index]
-                images.append(restore(path)["memory"])
+                images.append(read_arrays(path)["memory"])
             else:
                 transform = self._drawn(scene, random)
                 images.append(self._pixels(scene.image, transform)[0])
@@ -168,7 +169,7 @@ class DetrJob(Job):
         for index, scene in enumerate(self.sources.val.scenes if self.sources.val else ()):
             transform = self._plain(scene)
             if self.views:
-                images = restore(self.val_memory[index])["memory"].reshape(1, -1, self.width)
+                images = read_arrays(self.val_memory[index])["memory"].reshape(1, -1, self.width)
             else:
                 images = self._pixels(scene.image, transform)
             yield scene, (images, self._positions(transform).reshape(1, -1, self.width))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, Literal
 
 import msgspec
@@ -53,6 +54,7 @@ class PhraseHoiRecipe(DetrRecipe, frozen=True, kw_only=True, tag="phrasehoi"):
 class PhraseHoiJob(DetrJob):
     recipe: PhraseHoiRecipe
     network: PhraseHoi
+    earlier = MappingProxyType({"decode.snap": None})
 
     @classmethod
     def defaults(cls, device: str, photos: int) -> PhraseHoiRecipe:

@@ -1,0 +1,70 @@
+"""hoikit events and hoikit search"""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hoikit.cli import options
+from hoikit.cli.options import Device, Model, show_table
+
+
+def events(
+    inputs: Annotated[list[str], typer.Argument(help="Videos, a camera, or a video's scene file.")],
+    output: Annotated[Path | None, typer.Option(help="A .csv or .json file.")] = None,
+    timeline: Annotated[Path | None, typer.Option(help="A picture: .png, .svg or .pdf.")] = None,
+    draw: options.Draw = None,
+    model: Model = "duet",
+    vocabulary: options.Vocabulary = None,
+    phrase: options.Phrases = None,
+    threshold: options.Threshold = None,
+    stride: options.Stride = 1,
+    gap: Annotated[float, typer.Option(min=0, help="Bridge pauses up to these seconds.")] = 0.5,
+    shortest: Annotated[float, typer.Option(min=0, help="Drop events of fewer seconds.")] = 0.4,
+    detector: options.OwnDetector = None,
+    preset: options.Preset = "default",
+    as_json: options.AsJson = False,
+    device: Device = "auto",
+) -> None:
+    """List who did what to what in a video, and from when to when."""
+    from hoikit.inference import load
+    from hoikit.inference.event_job import EventJob
+
+    job = EventJob(inputs, output, timeline, draw, stride)
+    choices = {"vocabulary": vocabulary, "phrases": phrase, "threshold": threshold}
+    if job.detection:
+        found = job.watch(load(model, device=device, detector=detector, preset=preset, **choices))  # type: ignore[arg-type]
+    elif phrase or vocabulary or draw or detector or stride > 1:
+        raise typer.BadParameter(
+            "a scene file is detected already; of those options it takes only --threshold"
+        )
+    else:
+        found = job.read(threshold or 0)
+    job.run(found, gap, shortest, as_json)
+    if job.detection and job.detection.failures:
+        raise typer.Exit(1)
+
+
+def search(
+    phrase: Annotated[str, typer.Argument(help='Such as "person feed giraffe".')],
+    folder: Annotated[Path, typer.Argument(help="Searched with its sub-folders.")],
+    top: Annotated[int, typer.Option(min=1, help="How many photos to list.")] = 20,
+    threshold: Annotated[float, typer.Option(min=0, max=1, help="The least score.")] = 0,
+    output: Annotated[Path | None, typer.Option(help="Write the ranked scenes here.")] = None,
+    sheet: Annotated[Path | None, typer.Option(help="Save a contact sheet: .jpg or .png.")] = None,
+    model: Model = "duet",
+    device: Device = "auto",
+) -> None:
+    """Rank a folder's photos by a phrase. A terminal gets a table; a pipe gets scenes."""
+    from hoikit.data import write_scenes
+    from hoikit.inference import search
+
+    search.check_outputs(folder, output, sheet)
+    scenes = search.search(phrase, folder, model=model, device=device, top=top, threshold=threshold)
+    if output is None and sys.stdout.isatty():
+        show_table(["photo", "score"], [(s.image, s.interactions[0].score) for s in scenes])
+    else:
+        write_scenes(scenes, output)
+    if sheet:
+        search.save_sheet(scenes, sheet)

@@ -1,0 +1,44 @@
+"""hoikit serve and hoikit export"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hoikit.cli import options
+from hoikit.cli.options import Device, Model, show_table
+
+
+def serve(
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+    host: Annotated[str, typer.Option(help="0.0.0.0 lets other machines in.")] = "127.0.0.1",
+    model: Model = "duet",
+    vocabulary: options.Vocabulary = None,
+    detector: options.OwnDetector = None,
+    preset: options.Preset = "default",
+    max_upload_mb: Annotated[float, typer.Option(min=0, help="The largest photo.")] = 50,
+    max_queue: Annotated[int, typer.Option(min=1, help="Requests held at one time.")] = 32,
+    device: Device = "auto",
+) -> None:
+    """Serve detection over HTTP, with a page to try it on."""
+    from hoikit import server
+    from hoikit.inference import load
+
+    with server.listen(host, port) as listener:
+        loaded = load(model, device=device, vocabulary=vocabulary, detector=detector, preset=preset)
+        server.serve(loaded, listener, max_upload_mb, max_queue)
+
+
+def export(
+    output: Annotated[Path, typer.Option(help="The new folder.")],
+    model: Model = "duet",
+    branch: options.Branch = None,
+    int8: Annotated[bool, typer.Option(help="Keep the int8 that this processor would use.")] = True,
+) -> None:
+    """Write a model as ONNX, and check it against the original."""
+    from hoikit.inference import exporting
+
+    differences = exporting.export(model, output=output, branch=branch, int8=int8)
+    show_table(
+        ["network", "greatest difference"], [(n, f"{d:.1e}") for n, d in differences.items()]
+    )

@@ -1,0 +1,41 @@
+"""Several drawn scenes on one page."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PIL import Image, ImageDraw, ImageFont, ImageOps
+
+from hoikit.drawing import draw
+from hoikit.drawing.canvas import INK, printable
+from hoikit.errors import HoikitError
+from hoikit.media import read_photo
+
+if TYPE_CHECKING:
+    from hoikit.scene import Scene
+
+CELL, CAPTION, MARGIN = (400, 300), 24, 8
+MOST_SCENES = 400
+
+
+def contact_sheet(scenes: Sequence[Scene]) -> Image.Image:
+    """The scenes in reading order, each above its number and its file's name."""
+    if len(scenes) > MOST_SCENES:
+        raise HoikitError(f"a contact sheet holds at most {MOST_SCENES} photos")
+    columns = max(math.ceil(math.sqrt(len(scenes))), 1)
+    across, down = CELL[0] + MARGIN, CELL[1] + CAPTION + MARGIN
+    rows = max(math.ceil(len(scenes) / columns), 1)
+    sheet = Image.new("RGB", (columns * across + MARGIN, rows * down + MARGIN), "white")
+    pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(15)
+    for place, scene in enumerate(scenes):
+        x, y = MARGIN + place % columns * across, MARGIN + place // columns * down
+        small = draw(scene, ImageOps.contain(read_photo(scene.image, CELL[0]).pixels, CELL))
+        sheet.paste(small, (x + (CELL[0] - small.width) // 2, y + CELL[1] - small.height))
+        caption = f"{place + 1}. {printable(Path(scene.image).name)}"
+        pen.text((x + CELL[0] / 2, y + CELL[1] + 4), caption, INK, font, "ma")
+    if not scenes:
+        pen.text((sheet.width / 2, sheet.height / 2), "Nothing found", INK, font, "mm")
+    return sheet

@@ -1,0 +1,120 @@
+"""The index's tables, in SQLite, whose transactions survive a kill and a second process."""
+
+import os
+import sqlite3
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from hoikit.errors import HoikitError
+
+_SCHEMA = """
+PRAGMA page_size = 16384;
+PRAGMA foreign_keys = ON;
+PRAGMA synchronous = NORMAL;
+CREATE TABLE IF NOT EXISTS photos (
+    id INTEGER PRIMARY KEY, path BLOB UNIQUE, stamp TEXT, width INTEGER, height INTEGER);
+CREATE TABLE IF NOT EXISTS features (
+    photo INTEGER PRIMARY KEY REFERENCES photos ON DELETE CASCADE, arrays BLOB);
+CREATE TABLE IF NOT EXISTS objects (
+    object TEXT, photo INTEGER REFERENCES photos ON DELETE CASCADE,
+    scores BLOB, look BLOB, pairs BLOB, PRIMARY KEY (object, photo)) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS objects_of_photo ON objects (photo);
+"""
+
+
+class Summary(NamedTuple):
+    """What one photo shows of one kind of object."""
+
+    scores: bytes  # the best score of each of the model's classes that has this object
+    look: bytes  # duet's embedding of the likeliest pair
+    pairs: bytes  # the boxes of each class's best pair
+
+
+class Entry(NamedTuple):
+    width: int
+    height: int
+    summaries: Mapping[str, Summary]
+    features: bytes | None  # all that duet's head needs to score any phrase
+
+
+class Store:
+    """Paths are relative to the folder, and are stored as bytes since they need not be UTF-8."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # it tells what the photos show
+        with self._blamed():
+            self._base = sqlite3.connect(path, timeout=600, check_same_thread=False)
+            try:
+                self._base.executescript(_SCHEMA)
+            except sqlite3.DatabaseError:
+                self.close()
+                raise
+
+    def close(self) -> None:
+        self._base.close()
+
+    @contextmanager
+    def _blamed(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            if error.sqlite_errorcode in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                self.path.unlink(missing_ok=True)
+                raise HoikitError(f"{self.path}: was damaged; search again to rebuild it") from None
+            raise HoikitError(f"{self.path}: {error}") from None
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Reads inside the block see no other process's changes."""
+        with self._blamed(), self._base:
+            self._base.execute("BEGIN")
+            yield
+
+    def stamps(self) -> dict[str, str]:
+        with self._blamed():
+            return {
+                os.fsdecode(p): s for p, s in self._base.execute("SELECT path, stamp FROM photos")
+            }
+
+    def forget(self, paths: Iterable[str]) -> None:
+        with self._blamed(), self._base:
+            self._base.executemany(
+                "DELETE FROM photos WHERE path = ?", ([os.fsencode(p)] for p in paths)
+            )
+
+    def put(self, entries: Iterable[tuple[str, str, Entry]]) -> None:
+        """Paths with their stamps and entries: all of them, or none."""
+        with self._blamed(), self._base:
+            run = self._base.execute
+            for path, stamp, entry in entries:
+                run("DELETE FROM photos WHERE path = ?", [os.fsencode(path)])
+                row = os.fsencode(path), stamp, entry.width, entry.height
+                photo = run("INSERT INTO photos VALUES (NULL, ?, ?, ?, ?)", row).lastrowid
+                if entry.features is not None:
+                    run("INSERT INTO features VALUES (?, ?)", (photo, entry.features))
+                for name, summary in entry.summaries.items():
+                    run("INSERT INTO objects VALUES (?, ?, ?, ?, ?)", (name, photo, *summary))
+
+    def showing(self, thing: str, looks: bool) -> list[tuple[int, bytes, bytes]]:
+        """Each photo that has this object beside a person, with its scores and, if asked, its
+        look.
+        """
+        query = "SELECT photo, scores, iif(?, look, x'') FROM objects WHERE object = ?"
+        return self._base.execute(query, (looks, thing)).fetchall()
+
+    def photo(self, photo: int) -> tuple[str, int, int]:
+        query = "SELECT path, width, height FROM photos WHERE id = ?"
+        path, width, height = self._base.execute(query, [photo]).fetchone()
+        return os.fsdecode(path), width, height
+
+    def pairs(self, photo: int, thing: str) -> bytes:
+        query = "SELECT pairs FROM objects WHERE object = ? AND photo = ?"
+        return self._base.execute(query, (thing, photo)).fetchone()[0]
+
+    def features(self, photo: int) -> bytes:
+        return self._base.execute(
+            "SELECT arrays FROM features WHERE photo = ?", [photo]
+        ).fetchone()[0]

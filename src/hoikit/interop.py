@@ -1,0 +1,99 @@
+"""Scenes as their neighbours hold them: supervision's detections, and pandas' frames."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from hoikit.errors import HoikitError, require
+from hoikit.scene import Instance, Scene
+from hoikit.vocabulary import normalise
+
+_CORNERS = "x1", "y1", "x2", "y2"
+_SIDE = {"": "string", "_score": "Float64", "_track": "Int64"} | {
+    f"_{c}": "Float64" for c in _CORNERS
+}
+COLUMNS = dict(image="string", frame="Int64", time="Float64", verb="string", score="Float64")  # noqa: C408
+COLUMNS |= {side + part: kind for side in ("person", "object") for part, kind in _SIDE.items()}
+
+
+def to_supervision(scene: Scene) -> Any:
+    """The boxes. The rest of the scene rides in `metadata`, and survives a filter on the boxes."""
+    require("interop", "supervision")
+    import supervision
+
+    instances = scene.instances
+    names = np.array([instance.label for instance in instances], str)
+    scores, tracks = [i.score for i in instances], [i.track for i in instances]
+    return supervision.Detections(
+        np.array([instance.box for instance in instances], np.float64).reshape(-1, 4),
+        confidence=None
+        if set(scores) == {None}
+        else np.array([1 if s is None else s for s in scores], float),
+        class_id=np.unique(names, return_inverse=True)[1],
+        tracker_id=None
+        if set(tracks) <= {None}
+        else np.array([-1 if t is None else t for t in tracks]),
+        data={"class_name": names, "hoikit_instance": np.arange(len(instances))},
+        metadata={"hoikit_scene": scene},
+    )
+
+
+def from_supervision(detections: Any, names: Mapping[int, str] | Sequence[str] | None) -> Scene:
+    """`names` gives each class id's label, for detections that have no `class_name`."""
+    count, labels = len(detections), detections.data.get("class_name")
+    if names is not None and detections.class_id is not None:
+        try:
+            labels = [names[number] for number in detections.class_id.tolist()]
+        except LookupError as error:
+            raise HoikitError(f"detections: a class id has no entry in names: {error}") from None
+    if labels is None and count:
+        raise HoikitError(
+            "detections: have no data['class_name']; use Scene.from_supervision(detections, names)"
+        )
+
+    def column(values: np.ndarray | None) -> list[Any]:
+        return [None] * count if values is None else np.asarray(values).tolist()
+
+    rows = zip(
+        *map(column, (detections.xyxy, labels, detections.confidence, detections.tracker_id)),
+        strict=True,
+    )
+    instances = [
+        Instance(tuple(box), normalise(label), score, None if track == -1 else track)
+        for box, label, score, track in rows
+    ]
+    if (scene := detections.metadata.get("hoikit_scene")) is None:
+        return Scene("", 0, 0, instances, [])
+    moved = {old: new for new, old in enumerate(column(detections.data.get("hoikit_instance")))}
+    for old, new in moved.items():
+        instances[new].unlabelled = old is not None and scene.instances[old].unlabelled
+    links = [
+        replace(
+            link,
+            person=moved[link.person],
+            object=None if link.object is None else moved[link.object],
+        )
+        for link in scene.interactions
+        if link.person in moved and (link.object is None or link.object in moved)
+    ]
+    return replace(scene, instances=instances, interactions=links)
+
+
+def to_pandas(scenes: Scene | Iterable[Scene]) -> Any:
+    """A frame with a row for each interaction."""
+    require("interop", "pandas")
+    import pandas
+
+    def side(instance: Instance | None) -> tuple[Any, ...]:
+        if instance is None:
+            return (None,) * len(_SIDE)
+        return instance.label, instance.score, instance.track, *instance.box
+
+    rows = [
+        (scene.image, scene.frame, scene.time, t.verb, t.score, *side(t.person), *side(t.object))
+        for scene in ([scenes] if isinstance(scenes, Scene) else scenes)
+        for t in scene.triplets()
+    ]
+    return pandas.DataFrame(rows, columns=list(COLUMNS)).astype(COLUMNS)

@@ -1,0 +1,108 @@
+import json
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import tiny
+from PIL import Image
+
+import hoikit
+from hoikit import HoikitError
+from hoikit.inference.search import Index, index
+from hoikit.models.folder import MODELS
+
+
+@pytest.fixture
+def photos(tmp_path):
+    (tmp_path / "photos/sub").mkdir(parents=True)
+    for seed in range(6):
+        tiny.photo(seed).save(tmp_path / "photos" / ("sub" * (seed % 2)) / f"{seed}.png")
+    return tmp_path / "photos"
+
+
+@pytest.fixture(scope="module")
+def detector(trained):
+    return hoikit.load(trained("duet"), threshold=0)
+
+
+def ranking(scenes):
+    best = ((s.image, s.interactions[0].score) for s in scenes if s.interactions)
+    return {image: pytest.approx(score, rel=1e-3) for image, score in best}
+
+
+@pytest.mark.parametrize(
+    ("model", "phrase"), [*((m, "hold horse") for m in MODELS), ("duet", "feed cup")]
+)
+def test_search_ranks_by_what_detection_would_say(trained, photos, model, phrase):
+    detector, before = hoikit.load(trained(model), threshold=0), sorted(photos.rglob("*"))
+    found = hoikit.search(phrase, photos, model=detector)
+    scores = [scene.interactions[0].score for scene in found]
+    assert found and scores == sorted(scores, reverse=True)
+    assert {s.image: s.interactions[0].score for s in found} == ranking(
+        detector.stream(photos, phrases=phrase)
+    )
+    assert sorted(photos.rglob("*")) == before
+
+
+def test_the_index_follows_the_folder_and_a_new_phrase_reads_no_photo(
+    detector, photos, monkeypatch
+):
+    with Index(photos, detector) as found:
+        assert (found.update(), found.update()) == (6, 0)
+        facts = (photos / "0.png").stat()
+        tiny.photo(50).save(photos / "0.png")
+        os.utime(photos / "0.png", ns=(facts.st_atime_ns, facts.st_mtime_ns))
+        tiny.photo(51).save(photos / "new.png")
+        (photos / "2.png").unlink()
+        (photos / "4.png").write_text("no longer a photo")
+        errors = []
+        assert found.update(errors.append) == 3 and "4.png" in str(errors[0])
+        monkeypatch.setattr(index, "read_photo", None)
+        result = {s.image: s.interactions[0].score for s in found.query("feed horse")}
+    assert result == ranking(detector.stream(photos, phrases="feed horse", on_error=errors.append))
+
+
+def test_a_shortlist_bounds_the_photos_that_a_new_phrase_is_scored_on(
+    detector, photos, monkeypatch
+):
+    monkeypatch.setattr(index, "SHORTLIST", 2)
+    with Index(photos, detector) as found:
+        found.update()
+        read, features = [], found.store.features
+        found.store.features = lambda photo: read.append(photo) or features(photo)
+        assert (len(found.query("feed horse", top=1)), len(read)) == (1, 3)
+
+
+def test_an_interrupted_index_goes_on(detector, photos):
+    (photos / "3.png").write_text("")
+
+    def stop(_):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        hoikit.search("ride horse", photos, model=detector, on_error=stop)
+    (photos / "3.png").unlink()
+    with Index(photos, detector) as found:
+        assert found.update() == 4
+
+
+def test_two_searches_at_once_agree_and_a_damaged_index_is_rebuilt(detector, photos):
+    with ThreadPoolExecutor() as pool:
+        first, second = pool.map(
+            lambda _: hoikit.search("ride horse", photos, model=detector), "ab"
+        )
+    with Index(photos, detector) as found:
+        found.store.path.write_bytes(b"damaged" * 999)
+    with pytest.raises(HoikitError, match="search again"):
+        hoikit.search("ride horse", photos, model=detector)
+    assert first == second == hoikit.search("ride horse", photos, model=detector)
+
+
+def test_the_command(cli, trained, detector, photos, tmp_path):
+    command = "search", "Riding_a_horse", photos, "--model", trained("duet"), "--top", 4
+    result = cli(*command, "--sheet", tmp_path / "sheet.jpg")
+    assert [json.loads(line)["interactions"][0]["verb"] for line in result.stdout.splitlines()] == [
+        "ride"
+    ] * 4
+    assert Image.open(tmp_path / "sheet.jpg").width > 800
+    assert "among the photos" in cli(*command, "--sheet", photos / "0.png").stderr

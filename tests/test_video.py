@@ -1,0 +1,215 @@
+import csv
+import itertools
+import json
+import threading
+import time
+from fractions import Fraction
+
+import av
+import numpy as np
+import pytest
+import tiny
+from PIL import Image
+
+import hoikit
+from hoikit import HoikitError, Instance, Interaction, Scene, Video, find_events
+from hoikit.inference.event_files import draw_timeline, write_events
+from hoikit.inference.filming import filmed
+from hoikit.inference.tracking import Tracker
+from hoikit.media import read_photo
+from hoikit.models.folder import MODELS
+from hoikit.models.prediction import Prediction
+from hoikit.video import Frame
+
+
+def film(path, times=None, size=(96, 64), rotation=0, codec="libx264"):
+    """Each frame is one shade of grey, lighter than the last, with a red top left corner."""
+    times = times or [Fraction(n, 10) for n in range(20)]
+    options = {"movflags": "+faststart"} if path.suffix == ".mp4" else {}
+    with av.open(str(path), "w", container_options=options) as file:
+        stream = file.add_stream(codec, 10)
+        stream.width, stream.height = size
+        stream.pix_fmt = "yuv444p" if size[0] % 2 else "yuv420p"
+        stream.codec_context.time_base = Fraction(1, 1000)
+        if rotation:
+            stream.set_display_rotation(rotation)
+        random = np.random.default_rng(0)
+        for number, seconds in enumerate(times):
+            pixels = random.integers(0, 40, (*size[::-1], 3), np.uint8) + np.uint8(10 * number)
+            pixels[:16, :16] = 255, 0, 0
+            frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
+            frame.pts, frame.time_base = int(seconds * 1000), Fraction(1, 1000)
+            file.mux(stream.encode(frame))
+        file.mux(stream.encode())
+    return path
+
+
+def shade(picture):
+    return round((np.asarray(picture)[20:, 20:].mean() - 16) / 10)
+
+
+@pytest.fixture(scope="module")
+def detector(trained):
+    return hoikit.load(trained("duet"), threshold=0)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_every_model_gives_a_scene_a_frame(trained, model, tmp_path):
+    detector = hoikit.load(trained(model), threshold=0)
+    scenes = list(detector.stream(film(tmp_path / "a.mp4"), stride=3))
+    assert [(s.frame, s.time) for s in scenes] == [(n, n / 10) for n in range(0, 20, 3)]
+    assert {(s.image, s.width, s.height) for s in scenes} == {(str(tmp_path / "a.mp4"), 96, 64)}
+    assert any(scene.interactions for scene in scenes)
+
+
+@pytest.mark.parametrize(("rotation", "corner"), [(0, (4, 4)), (90, (4, 91)), (-90, (59, 4))])
+def test_phone_videos_are_turned_upright(tmp_path, rotation, corner):
+    photo = next(Video(film(tmp_path / "a.mov", rotation=rotation)).frames()).photo
+    assert photo.pixels.size == (photo.width, photo.height) == ((64, 96) if rotation else (96, 64))
+    assert photo.pixels.getpixel(corner)[0] > 200 > 60 > photo.pixels.getpixel(corner)[1]
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts"])
+def test_a_scene_draws_on_its_own_frame(tmp_path, name):
+    path = film(tmp_path / name)
+    for frame in Video(path).frames(stride=6):
+        assert shade(Scene(str(path), 96, 64, [], [], 0, frame.time).draw()) == frame.number
+
+
+@pytest.mark.parametrize("stride", [1, 4])
+@pytest.mark.parametrize("steps", [[100] * 14, [40, 300, 70, 100, 33, 500, 100] * 2])
+def test_the_drawn_video_keeps_every_frame_and_its_time(detector, tmp_path, steps, stride):
+    times = [Fraction(t, 1000) for t in itertools.accumulate(steps, initial=0)]
+    video = Video(film(tmp_path / "odd.mp4", times, (97, 65)))
+    scenes = list(
+        filmed(detector.stream(video, stride=stride, threshold=1), video, tmp_path / "b.mp4")
+    )
+    assert [scene.time for scene in scenes] == list(map(float, times[::stride]))
+    drawn = list(Video(tmp_path / "b.mp4").frames())
+    assert [(f.time, shade(f.photo.pixels)) for f in drawn] == [
+        (float(t), n) for n, t in enumerate(times)
+    ]
+    with av.open(str(tmp_path / "b.mp4")) as file:
+        stream = file.streams.video[0]
+        assert (stream.width, stream.height, stream.pix_fmt) == (98, 66, "yuv420p")
+        if len({*steps}) == 1:
+            assert (stream.average_rate, file.duration) == (10, 1_500_000)
+        assert 0 < file.duration / 1e6 - times[-1] < 0.11
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+def test_a_cut_off_file_gives_its_frames_and_an_error(detector, tmp_path, name):
+    data = film(tmp_path / name).read_bytes()
+    (tmp_path / name).write_bytes(data[: len(data) * 2 // 3])
+    scenes = []
+    with pytest.raises(HoikitError, match=f"{name}: is cut off"):
+        scenes.extend(detector.stream(tmp_path / name))
+    assert 3 < len(scenes) < 20
+
+
+@pytest.mark.parametrize("content", [b"", b"not a video", b"ffconcat version 1.0\nfile real.mp4\n"])
+def test_what_is_no_video_is_named_and_a_playlist_is_not_followed(detector, tmp_path, content):
+    film(tmp_path / "real.mp4")
+    (tmp_path / "a.mp4").write_bytes(content)
+    with pytest.raises(HoikitError, match=r"a\.mp4: .*not a video"):
+        list(detector.stream(tmp_path / "a.mp4"))
+
+
+def test_a_cameras_password_stays_out_of_its_name():
+    assert Video("rtsp://me:p@ss@127.0.0.1/door?key=1").name == "rtsp://127.0.0.1/door"
+
+
+def test_frames_are_read_only_a_little_ahead_and_the_reader_stops(detector):
+    made, threads = itertools.count(), threading.active_count()
+    scenes = detector.stream(Video((tiny.photo(0) for _ in made), rate=5))
+    assert [scene.time for scene in itertools.islice(scenes, 3)] == [0, 0.2, 0.4]
+    scenes.close()
+    assert next(made) < 12 and threading.active_count() == threads
+
+
+def test_a_live_source_drops_frames():
+    taken, sent = threading.Event(), threading.Event()
+
+    def camera():
+        yield tiny.photo(0)
+        taken.wait()
+        yield from map(tiny.photo, range(30))
+        sent.set()
+
+    frames = Video(camera(), live=True).frames()
+    assert next(frames).number == 0
+    taken.set()
+    sent.wait()
+    time.sleep(0.01)
+    assert [frame.number for frame in frames] == [30]
+
+
+def test_tracks_last_through_motion_and_a_miss_but_not_a_cut():
+    follow, results = Tracker(), []
+    for number in range(12):
+        left, right = [10 + 3 * number, 0, 40 + 3 * number, 60], [200 - 3 * number, 0, 230, 60]
+        rows = [(left, "person"), (right, "person"), (left, "horse"), (np.add(left, 1), "person")]
+        corners, labels = map(np.array, zip(*rows, strict=True))
+        pairs = np.array([[0, 2], [1, 2], [3, 2]])[: 0 if number == 4 else 3]
+        scores = np.array([0.2 if number == 6 else 0.8, 0.1, 0.05])[: len(pairs)]
+        found = Prediction(
+            corners,
+            labels,
+            np.array([0.9, 0.8, 0.9, 0.7]),
+            pairs,
+            np.array(["ride"] * len(pairs)),
+            scores,
+        )
+        photo = read_photo(Image.new("RGB", (240, 60), "white" if number >= 9 else "black"))
+        found, tracks = follow(Frame(number, number / 10, photo), found)
+        scene = found.scene("", 240, 60, 0, tracks)
+        results.append([(t.person.track, t.object.track, t.score) for t in scene.triplets()])
+    tracks = [[row[:2] for row in rows] for rows in results]
+    assert tracks == [[(2, 1), (3, 1)]] * 4 + [[]] + [[(2, 1), (3, 1)]] * 4 + [[(5, 4), (6, 4)]] * 3
+    assert results[6][0][2] == pytest.approx(0.2 + 0.6 * np.exp(-0.5), abs=1e-5)
+
+
+def scenes_of(pattern, verb="hold", video="a.mp4"):
+    instances = [Instance((0, 0, 1, 1), "person", track=1), Instance((0, 0, 1, 1), "cup", track=2)]
+    for number, mark in enumerate(pattern):
+        links = [Interaction(0, verb, 1, int(mark) / 10)] if mark != "." else []
+        yield Scene(video, 9, 9, instances, links, number, number / 4)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "expected"),
+    [
+        ("..8866..", [(0.5, 1.5, 0.7)]),
+        ("88..88", [(0, 1.5, 0.8)]),
+        ("88...66.", [(0, 0.5, 0.8), (1.25, 1.75, 0.6)]),
+        ("...9....", []),
+        ("", []),
+    ],
+)
+def test_events(pattern, expected):
+    assert [(e.start, e.end, e.confidence) for e in find_events(scenes_of(pattern))] == expected
+
+
+def test_events_of_two_videos_stay_apart_and_their_text_stays_text(tmp_path):
+    scenes = itertools.chain(scenes_of("88", "=cmd $_$"), scenes_of("88", "=cmd $_$", "b.mp4"))
+    events = list(find_events(scenes))
+    write_events(events, tmp_path / "e.csv")
+    draw_timeline(events, tmp_path / "e.png")
+    rows = list(csv.DictReader((tmp_path / "e.csv").read_text("utf-8-sig").splitlines()))
+    assert [(row["video"], row["verb"]) for row in rows] == [
+        (v, "'=cmd $_$") for v in ("a.mp4", "b.mp4")
+    ]
+
+
+def test_the_commands(cli, trained, detector, tmp_path):
+    film(tmp_path / "clip.mp4")
+    model = "--model", trained("duet"), "--threshold", "0"
+    found = cli("detect", "clip.mp4", *model, "--output", "s.jsonl", "--draw", "out", cwd=tmp_path)
+    assert (found.returncode, found.stderr) == (0, "")
+    assert len(list(Video(tmp_path / "out/clip.mp4").frames())) == 20
+    watched = cli("events", "clip.mp4", *model, "--json", "--timeline", "t.png", cwd=tmp_path)
+    assert json.loads(watched.stdout) and (tmp_path / "t.png").exists()
+    assert cli("events", "s.jsonl", "--json", cwd=tmp_path).stdout == watched.stdout
+    assert (
+        "must end with .csv" in cli("events", "clip.mp4", "--output", "e.txt", cwd=tmp_path).stderr
+    )
