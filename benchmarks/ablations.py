@@ -1,8 +1,10 @@
 """Make one of the docs' ablation tables: train each row with several seeds, and score it.
 
     python benchmarks/ablations.py TABLE --data train.jsonl --val val.jsonl --vectors WORDS.bin
+    python benchmarks/ablations.py duet --data A.jsonl B.jsonl --boxes-only C.jsonl
 
-Every run is scored after its last epoch, so the validation labels choose nothing. Results are kept
+Every run is scored after its last epoch, so the validation labels choose nothing. duet is scored on
+its training photos, each by the member that left it out. Results are kept
 in --work, and a table that was interrupted goes on from there.
 """
 
@@ -15,14 +17,17 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from hoikit import evaluate
 from hoikit.files import atomic, digest
 from hoikit.inference.backends import resolve_device
 from hoikit.training.recipe import read_changes, resolve
-from hoikit.training.sources import read_sources
+from hoikit.training.sources import Sources, read_sources
 
 Rows = dict[str, dict[str, Any]]
 BASE: Rows = {
+    "duet": {"start": "scratch", "schedule.epochs": 6, "head.width": 96},
     "consnet": {"schedule.epochs": 14, "schedule.precision": "32-true"},
     # The whole decoder and every head train, so that the phrase branch has something to shape.
     "phrasehoi": {
@@ -43,7 +48,49 @@ HELD_OUT = {
 }  # fmt: skip
 
 
+def duet_rows(unseen: bool) -> Rows:
+    branch = {"head.phrase_branch": True}
+    rows: Rows = {
+        "default": {},
+        "without interactiveness": {"head.interactiveness": False},
+        "with the consistency graph": {"head.graph": 0.5},
+        "with label composition": {"composition.similarity": 0.6},
+        "with distillation and the triplet loss": branch,
+    }
+    if unseen:
+        hidden = {"unseen": HELD_OUT["actions"] | {"whole_pairs": False}}
+        return {name: row | hidden for name, row in rows.items()}
+    return rows | {
+        "with phrase distillation": branch | {"loss.triplet": 0},
+        "with multi-level scoring": {"head.levels": 16},
+        "with HICO-DET's priors": {"head.priors": True},
+        "without probes and verbs' own weights": {"own_variance": 0},
+        "without rivalry": {"head.rounds": 0},
+    }
+
+
+def cross_validated(job: Any, sources: Sources) -> dict[str, float]:
+    """Each file's pair mAP over verbs with six pairs; or the first's, over the unseen verbs."""
+    probes = job.fit_probes()
+    for items, source in zip(job.photos, sources.photos, strict=True):  # unseen classes too
+        asked = np.array([name in source.vocabulary for name in job.vocabulary])
+        items[:] = [item._replace(asked=asked) for item in items]
+    predictions = [job.predict_held_out(items, probes) for items in job.photos]
+    results = {
+        source.path.parent.name: evaluate(
+            source.scenes, found, vocabulary=source.vocabulary, least=6
+        )
+        for source, found in zip(sources.photos, predictions, strict=True)
+    }
+    aps, unseen = next(iter(results.values()))["per_class"], job.recipe.unseen.verbs
+    if unseen:
+        return {"unseen verbs": statistics.mean(aps[verb] for verb in unseen)}
+    return {name: result["mean"] for name, result in results.items()}
+
+
 def rows_of(table: str, vectors: str) -> Rows:
+    if table.startswith("duet"):
+        return duet_rows(unseen=table == "duet-unseen")
     if table == "consnet-3":
         return {kind: {"unseen": unseen} for kind, unseen in HELD_OUT.items()}
     if table == "consnet-4":
@@ -72,7 +119,7 @@ def run(arguments: argparse.Namespace, changes: dict[str, Any]) -> dict[str, flo
     changes = (
         BASE[model] | changes | {"schedule.checkpoint_every": 10**6} | read_changes(arguments.set)
     )
-    sources = read_sources([arguments.data], [], arguments.val)
+    sources = read_sources(arguments.data, arguments.boxes_only, arguments.val)
     job_class, recipe = resolve(model, changes, "cpu", sources.photo_count)  # alike on any device
     kept = Path(arguments.work, f"{digest(recipe, sources.fingerprint())}.json")
     if kept.exists():
@@ -80,7 +127,9 @@ def run(arguments: argparse.Namespace, changes: dict[str, Any]) -> dict[str, flo
     job = job_class.create(recipe, sources, device)
     with tempfile.TemporaryDirectory() as folder:
         fit(job, Path(folder), None, device)
-    if model == "phrasehoi":
+    if model == "duet":
+        result = cross_validated(job, sources)
+    elif model == "phrasehoi":
         branches = ("hoi", "phrase") if recipe.branches == "both" else (recipe.branches,)
         result = {
             f"{b} branch": evaluate(arguments.val, job.predict_val(b))["mean"] for b in branches
@@ -104,10 +153,13 @@ def cell(values: list[float]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("table", choices=["consnet-3", "consnet-4", "phrasehoi-2"])
-    parser.add_argument("--data", required=True)
-    parser.add_argument("--val", required=True)
-    parser.add_argument("--vectors", required=True, help="a file of static word vectors")
+    parser.add_argument(
+        "table", choices=["consnet-3", "consnet-4", "phrasehoi-2", "duet", "duet-unseen"]
+    )
+    parser.add_argument("--data", required=True, nargs="+")
+    parser.add_argument("--boxes-only", nargs="+", default=[])
+    parser.add_argument("--val")
+    parser.add_argument("--vectors", help="a file of static word vectors")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--set", action="append", default=[], help="key=value, for every row")
     parser.add_argument("--jobs", type=int, default=1, help="runs at a time")

@@ -1,18 +1,25 @@
 """Time hoikit from file to scene beside the least that its peers run, on the same photos.
 
-The baseline is stock DETR-R50 in eager float32 PyTorch with a short side of 800, and no interaction
-head at all. Each contender runs in a process of its own, so that its peak memory is its own.
+    python benchmarks/speed.py PHOTOS... [--model DIR]... [--preset NAME]... [--device D]
 
-    python benchmarks/speed.py PHOTOS... [--model DIR]... [--device D]
+The baseline is stock DETR-R50 in eager float32 PyTorch with a short side of 800, and no interaction
+head at all. The tuned peer is that network in OpenVINO, in bf16 where the processor has it. Each
+contender runs in a process of its own, so that its peak memory is its own.
 """
 
 import argparse
-import multiprocessing
-import resource
 import statistics
 import time
 from collections.abc import Callable
 from pathlib import Path
+
+from timing import apart
+
+import hoikit
+from hoikit import pretrained
+from hoikit.inference.backends import open_backend
+from hoikit.media import read_photo
+from hoikit.models.vision.detector import DetectorSettings, open_detector
 
 
 def stock_detr(device: str) -> Callable[[Path], object]:
@@ -20,8 +27,6 @@ def stock_detr(device: str) -> Callable[[Path], object]:
     from PIL import Image
     from torchvision.transforms.v2 import functional
     from transformers import DetrForObjectDetection
-
-    from hoikit import pretrained
 
     model = pretrained.load_pretrained(DetrForObjectDetection, pretrained.DETR).to(device)
 
@@ -35,33 +40,71 @@ def stock_detr(device: str) -> Callable[[Path], object]:
     return run
 
 
-def measure(model: str | None, device: str, photos: list[Path]) -> tuple[float, float]:
-    """Median milliseconds a photo, and peak gigabytes."""
-    import hoikit
+def tuned_detr(device: str) -> Callable[[Path], object]:
+    detector = open_detector(DetectorSettings(short_side=800, long_side=1333), open_backend(device))
+    return lambda path: detector(read_photo(path))
 
-    run = stock_detr(device) if model is None else hoikit.load(model, device=device).detect
+
+PEERS = {"stock DETR": stock_detr, "tuned DETR": tuned_detr}
+
+
+def measure(model: str, preset: str, device: str, photos: list[Path]) -> float:
+    """Median milliseconds a photo."""
+    peer = PEERS.get(model)
+    run = peer(device) if peer else hoikit.load(model, device=device, preset=preset).detect
     run(photos[0])
     times = []
     for photo in photos:
         start = time.perf_counter()
         run(photo)
         times.append(1000 * (time.perf_counter() - start))
-    return statistics.median(times), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    return statistics.median(times)
+
+
+def arithmetic(photos: list[Path]) -> tuple[float, float]:
+    """The median GFLOP in duet's two large networks, and a large matrix product's GFLOP/s."""
+    import torch
+    from torch.nn.attention import SDPBackend, sdpa_kernel
+    from torch.utils.flop_counter import FlopCounterMode
+
+    detector, counts = hoikit.load(device="torch-cpu"), []
+    for photo in photos:
+        with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+            detector.detect(photo)
+        counts.append(counter.get_total_flops() / 1e9)
+    bf16 = open_backend("cpu").precision.endswith("bf16")
+    matrix, times = torch.randn(2048, 2048).to(torch.bfloat16 if bf16 else torch.float32), []
+    for _ in range(10):
+        start = time.perf_counter()
+        matrix @ matrix
+        times.append(time.perf_counter() - start)
+    return statistics.median(counts), 2 * 2048**3 / 1e9 / min(times)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("photos", type=Path, nargs="+")
-    parser.add_argument("--model", action="append")
+    parser.add_argument("--model", action="append", default=[], help="besides duet")
+    parser.add_argument("--preset", action="append", default=[], help="besides the default")
     parser.add_argument("--device", default="cpu")
     arguments = parser.parse_args()
-    print("| Model | ms a photo | Times the baseline's speed | Peak GB |\n|---|---|---|---|")
-    baseline = None
-    for model in [None, *(arguments.model or ["duet"])]:
-        with multiprocessing.get_context("spawn").Pool(1) as pool:
-            took, memory = pool.apply(measure, (model, arguments.device, arguments.photos))
-        baseline = baseline or took
-        print(f"| {model or 'stock DETR'} | {took:.1f} | {baseline / took:.1f} | {memory:.2f} |")
+    contenders = [(name, "default") for name in (*PEERS, "duet", *arguments.model)]
+    contenders[3:3] = [("duet", preset) for preset in arguments.preset]
+    print(
+        "| Model | ms a photo | Times stock DETR | Times tuned DETR | Peak GB |\n"
+        + "|---" * 5
+        + "|"
+    )
+    results = [apart(measure, *each, arguments.device, arguments.photos) for each in contenders]
+    (stock, _), (tuned, _), (duet, _), *_ = results
+    for (model, preset), (took, memory) in zip(contenders, results, strict=True):
+        name = model if preset == "default" else f"{model}, {preset}"
+        print(f"| {name} | {took:.0f} | {stock / took:.1f} | {tuned / took:.1f} | {memory:.2f} |")
+    if arguments.device == "cpu":
+        (work, peak), _ = apart(arithmetic, arguments.photos[:5])
+        print(
+            f"\nduet: {work:.0f} GFLOP, at {work / duet * 1000 / peak:.0%} of {peak:.0f} GFLOP/s."
+        )
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ from hoikit.models.vision.detector import Detections, DetectorSettings, open_det
 from hoikit.models.vision.int8 import Int8
 from hoikit.training.jobs.duet import DuetJob, DuetRecipe
 from hoikit.training.jobs.duet.probing import Cases, centred_on, fit_probes
-from hoikit.training.jobs.duet.recipe import choose_start
+from hoikit.training.jobs.duet.start import choose_start
 from hoikit.training.recipe import apply, read_changes
 from hoikit.training.sources import read_sources
 
@@ -171,6 +171,7 @@ def test_a_run_starts_from_a_trained_head_and_leaves_its_other_verbs(trained, la
         d.detect(tiny.photo(1), phrases="ride horse").interactions[0].score for d in (before, after)
     ]
     assert scores[0] == pytest.approx(scores[1], abs=0.01)
+    assert report["held_out"] == {}  # the start has seen this photo
     with pytest.raises(hoikit.HoikitError, match="other head settings"):
         hoikit.train("duet", output=tmp_path / "other", settings={"head.width": 8}, **options)
 

@@ -78,7 +78,7 @@ def test_a_scene_survives_supervision_and_a_filter_there():
     links = [Interaction(1, "ride", 2, 0.5), Interaction(1, "hold", 0), Interaction(1, "run", None)]
     scene = Scene("a.mp4", 96, 64, instances, links, 3, 0.1)
     found = scene.to_supervision()
-    assert Scene.from_supervision(found) == scene
+    assert Scene.from_supervision(found) == scene and found.class_id.tolist() == [41, 0, 17]
     kept = Scene.from_supervision(found[found.confidence > 0.5])
     assert str(kept) == "person ride horse 0.50\nperson run"
     frame = scene.to_pandas()
@@ -116,3 +116,13 @@ def test_another_detr_and_what_is_no_detector(trained, tiny_detr, tiny_bert):
         hoikit.load(trained("duet"), detector=tiny_bert)
     with pytest.raises(HoikitError, match="finds its own boxes"):
         hoikit.load(trained("phrasehoi"), detector=tiny_detr)
+
+
+def test_grounding_dinos_token_scores_become_each_names():
+    from hoikit.models.vision.foreign import best_in_spans
+
+    stops = np.array(
+        [token == "." for token in ["[CLS]", "person", ".", "skate", "##board", ".", "[SEP]"]]
+    )
+    scores = np.array([[0.9, 0.1, 0.9, 0.2, 0.3, 0.9, 0.9, 0]])
+    assert best_in_spans(scores, stops).tolist() == [[0.1, 0.3]]

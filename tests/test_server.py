@@ -24,7 +24,8 @@ HOSTILE = "<img src=x onerror=alert(1)>=1+1.png"
 
 
 @contextmanager
-def serving(detector, **limits):
+def serving(detector, max_queue=32):
+    limits = {"max_upload_mb": 1, "max_queue": max_queue}
     server = uvicorn.Server(uvicorn.Config(create_app(detector, **limits), log_level="error"))
     with listen("127.0.0.1", 0) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))
@@ -45,7 +46,7 @@ def detector(trained):
 
 @pytest.fixture(scope="module")
 def client(detector):
-    with serving(detector, max_upload_mb=1) as client:
+    with serving(detector) as client:
         yield client
 
 

@@ -1,6 +1,8 @@
 import csv
 import itertools
 import json
+import os
+import signal
 import threading
 import time
 from fractions import Fraction
@@ -15,6 +17,7 @@ import hoikit
 from hoikit import HoikitError, Instance, Interaction, Scene, Video, find_events
 from hoikit.inference.event_files import draw_timeline, write_events
 from hoikit.inference.filming import filmed
+from hoikit.inference.job import DetectionJob
 from hoikit.inference.tracking import Tracker
 from hoikit.media import read_photo
 from hoikit.models.folder import MODELS
@@ -22,17 +25,17 @@ from hoikit.models.prediction import Prediction
 from hoikit.video import Frame
 
 
-def film(path, times=None, size=(96, 64), rotation=0, codec="libx264"):
+def film(path, times=None, size=(96, 64), rotation=0, mirrored=False):
     """Each frame is one shade of grey, lighter than the last, with a red top left corner."""
     times = times or [Fraction(n, 10) for n in range(20)]
     options = {"movflags": "+faststart"} if path.suffix == ".mp4" else {}
     with av.open(str(path), "w", container_options=options) as file:
-        stream = file.add_stream(codec, 10)
+        stream = file.add_stream("libx264", 10)
         stream.width, stream.height = size
         stream.pix_fmt = "yuv444p" if size[0] % 2 else "yuv420p"
         stream.codec_context.time_base = Fraction(1, 1000)
-        if rotation:
-            stream.set_display_rotation(rotation)
+        if rotation or mirrored:
+            stream.set_display_rotation(rotation, hflip=mirrored)
         random = np.random.default_rng(0)
         for number, seconds in enumerate(times):
             pixels = random.integers(0, 40, (*size[::-1], 3), np.uint8) + np.uint8(10 * number)
@@ -67,6 +70,34 @@ def test_phone_videos_are_turned_upright(tmp_path, rotation, corner):
     photo = next(Video(film(tmp_path / "a.mov", rotation=rotation)).frames()).photo
     assert photo.pixels.size == (photo.width, photo.height) == ((64, 96) if rotation else (96, 64))
     assert photo.pixels.getpixel(corner)[0] > 200 > 60 > photo.pixels.getpixel(corner)[1]
+
+
+def test_a_mirrored_video_is_shown_mirrored(tmp_path):
+    photo = next(Video(film(tmp_path / "a.mov", mirrored=True)).frames()).photo
+    assert photo.pixels.getpixel((91, 4))[0] > 200
+
+
+def test_a_scene_file_opens_no_camera(detector, tmp_path):
+    hoikit.write_scenes([Scene("camera:0", 9, 9, [], [], 0, 0)], tmp_path / "s.jsonl")
+    with pytest.raises(HoikitError, match="came from camera:0"):
+        next(detector.stream(tmp_path / "s.jsonl"))
+
+
+def test_a_signal_ends_a_live_source_with_its_files_complete(detector, tmp_path):
+    def camera():
+        for number in itertools.count():
+            if number == 30:
+                os.kill(os.getpid(), signal.SIGTERM)
+            time.sleep(0.02)
+            yield tiny.photo(0)
+
+    job = DetectionJob([], tmp_path / "s.jsonl", tmp_path / "drawn")
+    job.sources = [Video(camera(), live=True)]
+    job.run(detector, None)
+    (drawn,) = (tmp_path / "drawn").iterdir()
+    assert (
+        len(list(hoikit.read_scenes(tmp_path / "s.jsonl"))) == len(list(Video(drawn).frames())) > 0
+    )
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts"])
@@ -209,7 +240,7 @@ def test_the_commands(cli, trained, detector, tmp_path):
     assert len(list(Video(tmp_path / "out/clip.mp4").frames())) == 20
     watched = cli("events", "clip.mp4", *model, "--json", "--timeline", "t.png", cwd=tmp_path)
     assert json.loads(watched.stdout) and (tmp_path / "t.png").exists()
-    assert cli("events", "s.jsonl", "--json", cwd=tmp_path).stdout == watched.stdout
+    assert cli("events", "s.jsonl", *model, "--json", cwd=tmp_path).stdout == watched.stdout
     assert (
         "must end with .csv" in cli("events", "clip.mp4", "--output", "e.txt", cwd=tmp_path).stderr
     )

@@ -6,6 +6,7 @@ import shutil
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -47,7 +48,16 @@ def refuse_overwrite(output: PathLike, inputs: Iterable[PathLike]) -> None:
 
 def cache_folder(kind: str) -> Path:
     """Where one kind of rebuildable result is kept. `HOIKIT_CACHE` moves them all."""
-    return Path(os.environ.get("HOIKIT_CACHE") or user_cache_path("hoikit")) / kind
+    return Path(os.environ.get("HOIKIT_CACHE") or user_cache_path("hoikit")) / _release() / kind
+
+
+@cache
+def _release() -> str:
+    """Changes with any library that computes what is cached, so that an upgrade starts afresh."""
+    from importlib.metadata import distributions
+
+    names = "hoikit", "openvino", "pillow", "timm", "tokenizers", "torch", "transformers"
+    return digest([[found.version for found in distributions(name=name)][:1] for name in names])[:8]
 
 
 def file_digest(path: PathLike) -> str:

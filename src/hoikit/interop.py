@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
+from hoikit import tables
 from hoikit.errors import HoikitError, require
+from hoikit.files import digest
 from hoikit.scene import Instance, Scene
 from hoikit.vocabulary import normalise
 
@@ -18,6 +20,12 @@ COLUMNS = dict(image="string", frame="Int64", time="Float64", verb="string", sco
 COLUMNS |= {side + part: kind for side in ("person", "object") for part, kind in _SIDE.items()}
 
 
+def _class_id(label: str) -> int:
+    """The same in every scene: the place among COCO's 80 objects, or else a hash of the name."""
+    coco = list(tables.coco_objects().values())
+    return coco.index(label) if label in coco else len(coco) + int(digest(label)[:7], 16)
+
+
 def to_supervision(scene: Scene) -> Any:
     """The boxes. The rest of the scene rides in `metadata`, and survives a filter on the boxes."""
     require("interop", "supervision")
@@ -26,15 +34,13 @@ def to_supervision(scene: Scene) -> Any:
     instances = scene.instances
     names = np.array([instance.label for instance in instances], str)
     scores, tracks = [i.score for i in instances], [i.track for i in instances]
+    scored = set(scores) != {None}
+    tracked = scene.frame is not None or any(track is not None for track in tracks)
     return supervision.Detections(
         np.array([instance.box for instance in instances], np.float64).reshape(-1, 4),
-        confidence=None
-        if set(scores) == {None}
-        else np.array([1 if s is None else s for s in scores], float),
-        class_id=np.unique(names, return_inverse=True)[1],
-        tracker_id=None
-        if set(tracks) <= {None}
-        else np.array([-1 if t is None else t for t in tracks]),
+        confidence=np.array([1 if s is None else s for s in scores], float) if scored else None,
+        class_id=np.array([_class_id(instance.label) for instance in instances], int),
+        tracker_id=np.array([-1 if t is None else t for t in tracks], int) if tracked else None,
         data={"class_name": names, "hoikit_instance": np.arange(len(instances))},
         metadata={"hoikit_scene": scene},
     )
@@ -78,7 +84,9 @@ def from_supervision(detections: Any, names: Mapping[int, str] | Sequence[str] |
         for link in scene.interactions
         if link.person in moved and (link.object is None or link.object in moved)
     ]
-    return replace(scene, instances=instances, interactions=links)
+    result = replace(scene, instances=instances, interactions=links)
+    result.__dict__.update(scene.__dict__)  # its attached pixels
+    return result
 
 
 def to_pandas(scenes: Scene | Iterable[Scene]) -> Any:

@@ -12,6 +12,7 @@ from hoikit.errors import HoikitError, first_line
 app = typer.Typer(
     help="Find who is doing what to what in photos and video.",
     add_completion=False,
+    rich_markup_mode=None,  # plain help, since importing Rich's would double its time
     pretty_exceptions_enable=False,
 )
 app.command()(detect.detect)

@@ -28,21 +28,14 @@ def events(
     device: Device = "auto",
 ) -> None:
     """List who did what to what in a video, and from when to when."""
-    from hoikit.inference import load
     from hoikit.inference.event_job import EventJob
 
     job = EventJob(inputs, output, timeline, draw, stride)
-    choices = {"vocabulary": vocabulary, "phrases": phrase, "threshold": threshold}
-    if job.detection:
-        found = job.watch(load(model, device=device, detector=detector, preset=preset, **choices))  # type: ignore[arg-type]
-    elif phrase or vocabulary or draw or detector or stride > 1:
-        raise typer.BadParameter(
-            "a scene file is detected already; of those options it takes only --threshold"
-        )
-    else:
-        found = job.read(threshold or 0)
-    job.run(found, gap, shortest, as_json)
-    if job.detection and job.detection.failures:
+    job.run(
+        gap, shortest, as_json, model=model, device=device, vocabulary=vocabulary, phrases=phrase,
+        threshold=threshold, detector=detector, preset=preset,
+    )  # fmt: skip
+    if job.failures:
         raise typer.Exit(1)
 
 

@@ -72,7 +72,7 @@ class Detector:
         phrases: Phrases = None,
         finder: OwnDetector | None = None,
     ) -> None:
-        self.model, self._predictor, self._finder = model, model.predictor, finder
+        self.model, self._predictor, self.finder = model, model.predictor, finder
         if finder and model.predictor.labels is None:
             raise HoikitError("this model finds its own boxes, so it takes no other detector")
         self._own = Vocabulary(model.config.vocabulary)
@@ -171,7 +171,7 @@ class Detector:
     def _scorer(
         self, vocabulary: VocabularySource, phrases: Phrases, boxes: BoxSource | None
     ) -> Scorer:
-        if boxes is not None and self._finder:
+        if boxes is not None and self.finder:
             raise HoikitError("give either boxes or a detector, not both")
         typed = phrases is not None or (vocabulary is None and self._typed)
         classes = self._classes(vocabulary, phrases, self.vocabulary)
@@ -179,7 +179,7 @@ class Detector:
         if boxes is not None:
             find = box_finder(boxes)
             return lambda photo, path, frame: predict(photo, find(path, frame, photo))
-        finder = self._finder
+        finder = self.finder
         return lambda photo, *_: predict(photo, finder(photo, usable.objects) if finder else None)
 
     def _obstacle(self, name: Class, given: bool) -> str | None:
@@ -205,8 +205,9 @@ class Detector:
             names = {*self._labels}
             vocabulary = Vocabulary((v, t and (object_name(t, names) or t)) for v, t in vocabulary)
         obstacles = {name: self._obstacle(name, given) for name in vocabulary}
-        for name, reason in obstacles.items() if typed else ():
-            self._refuse(name, reason)
+        if typed:
+            for name, reason in obstacles.items():
+                self._refuse(name, reason)
         usable = Vocabulary(name for name, reason in obstacles.items() if reason is None)
         reasons = Counter(filter(None, obstacles.values()))
         why = "; ".join(reason for reason, _ in reasons.most_common(3)) or "it is empty"

@@ -149,14 +149,10 @@ def _exercise(model: OpenModel) -> None:
         blocks = Image.fromarray(random.integers(0, 256, (9, 9, 3), np.uint8))
         photo = read_photo(blocks.resize(size, Image.Resampling.BICUBIC))
         predict(photo, None)
-    for count in (0, 2, 12) if model.predictor.labels else ():
+    if model.predictor.labels is None:
+        return
+    for count in (0, 2, 12):
         corners = np.sort(random.uniform(0, 333, (count, 2, 2)), axis=1).reshape(-1, 4)
         things = vocabulary.objects or ("person",)
         labels = [things[n % len(things)] if n % 2 else "person" for n in range(count)]
-        predict(
-            photo,
-            [
-                Instance(tuple(box), name)
-                for box, name in zip(corners.tolist(), labels, strict=True)
-            ],
-        )
+        predict(photo, list(map(Instance, [(a, b, c, d) for a, b, c, d in corners], labels)))

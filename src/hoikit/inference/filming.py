@@ -9,7 +9,7 @@ from pathlib import Path
 from hoikit.errors import HoikitError
 from hoikit.scene import Scene
 from hoikit.video import Video
-from hoikit.video.decoding import opened, timed_frames, upright
+from hoikit.video.decoding import Display, opened, timed_frames
 from hoikit.video.encoding import recording
 
 CAMERA_RATE = Fraction(30)
@@ -32,10 +32,10 @@ def filmed(scenes: Iterator[Scene], video: Video, path: Path) -> Iterator[Scene]
         recording(path, stream.guessed_rate or CAMERA_RATE) as add,
     ):
         frames = enumerate(_as_far_as_they_go(timed_frames(container, stream, video.name)))
-        now, ahead = tee(scenes)
+        show, (now, ahead) = Display(stream), tee(scenes)
         for scene, following in zip_longest(now, islice(ahead, 1, None)):
             for number, (seconds, frame) in frames:
-                add(scene.draw(upright(frame, stream).pixels), seconds)
+                add(scene.draw(show(frame).pixels), seconds)
                 if following is not None and number + 1 == following.frame:
                     break
             yield scene

@@ -101,16 +101,22 @@ class DetectionJob:
 
 
 def _until_interrupted(scenes: Iterator[Scene]) -> Iterator[Scene]:
-    """Ctrl-C is how a camera ends, so it must complete the files and not discard them."""
+    """A signal is how a camera ends, so it must complete the files. A second one stops at once."""
     stopped = threading.Event()
-    before = signal.signal(signal.SIGINT, lambda *_: stopped.set())
+
+    def stop(*_: object) -> None:
+        stopped.set()
+        for kind, handler in before.items():
+            signal.signal(kind, handler)
+
+    before = {kind: signal.signal(kind, stop) for kind in (signal.SIGINT, signal.SIGTERM)}
     try:
         for scene in scenes:
             yield scene
             if stopped.is_set():
                 return
     finally:
-        signal.signal(signal.SIGINT, before)
+        stop()
 
 
 def _drawing_names(sources: Iterable[Path | Video]) -> Iterator[str]:
@@ -118,7 +124,9 @@ def _drawing_names(sources: Iterable[Path | Video]) -> Iterator[str]:
     taken: set[str] = set()
     last: dict[str, int] = {}
     for source in sources:
-        name = stem = "camera" if is_camera(str(source)) else Path(str(source)).stem
+        name = stem = (
+            "camera" if isinstance(source, Video) and source.live else Path(str(source)).stem
+        )
         while name.casefold() in taken:
             last[stem] = last.get(stem, 1) + 1
             name = f"{stem}-{last[stem]}"

@@ -27,10 +27,10 @@ class OwnDetector:
             self._detr = open_detector(settings, open_backend(device))
             names = self._detr.labels
         else:
-            from hoikit.models.vision.foreign import ForeignDetector
+            from hoikit.models.vision.foreign import open_foreign
 
-            self._foreign = ForeignDetector(source, resolve_device(device).removeprefix("torch-"))
-            names = tuple(self._foreign.names.values())
+            self._foreign = open_foreign(source, resolve_device(device).removeprefix("torch-"))
+            names = self._foreign.labels
         coco = {*tables.coco_objects().values()}
         self._usual = {name: object_name(name, coco) or name for name in names}
         self.labels = tuple(self._usual.values()) or None

@@ -35,7 +35,10 @@ def expand(sources: Sources) -> Iterator[Source]:
             yield Video(source)
         elif is_label_file(source):
             for image, scenes in groupby(read_scenes(source, part="test"), lambda s: s.image):
-                filmed = is_video(image) and not is_camera(image)  # only the user opens a camera
-                yield from [Video(image)] if filmed else (scene.image for scene in scenes)
+                if is_camera(image):  # only the user may open one
+                    raise HoikitError(
+                        f"{source}: its scenes came from {image}, which keeps no frames"
+                    )
+                yield from [Video(image)] if is_video(image) else (scene.image for scene in scenes)
         else:
             yield source

@@ -14,7 +14,8 @@ from hoikit.models.prediction import NO_OBJECT, Prediction
 from hoikit.video import Frame
 
 SMOOTHING = 0.2  # seconds in which a score goes 63% of the way to a new value
-MEMORY = 1.0  # seconds for which a lost track is kept
+MEMORY = 1.0  # seconds for which a pair's score is kept
+LOST_FRAMES = 30  # of those looked at, for which a lost track is kept
 NEW_TRACK = 0.5  # the box score that starts one
 SAME_BOX = 0.6  # the IoU above which two boxes of one label are one
 CUT, SURPRISE = 0.1, 3.0  # the change in a thumbnail that is a cut, and its ratio to the usual
@@ -34,7 +35,7 @@ class Tracker:
             ) from error
         self._detections, self._numbers = supervision.Detections, itertools.count(1)
         self._new = lambda: trackers.ByteTrackTracker(
-            lost_track_buffer=round(30 * MEMORY),
+            lost_track_buffer=LOST_FRAMES,
             track_activation_threshold=NEW_TRACK,
             high_conf_det_threshold=NEW_TRACK,
             minimum_consecutive_frames=1,
@@ -82,7 +83,7 @@ class Tracker:
         self, label: str, corners: np.ndarray, scores: np.ndarray, frame: Frame
     ) -> np.ndarray:
         tracker, tracks = self._trackers[label], np.zeros(len(corners), np.int64)
-        known = len(tracker.tracks) and {*tracker.tracks}
+        known = set(tracker.tracks)
         # It counts frames, not seconds, so that a stride or a slow processor loses no track.
         found = tracker.update(
             self._detections(
@@ -91,15 +92,11 @@ class Tracker:
         )
         by_id = {tracklet.tracker_id: tracklet for tracklet in tracker.tracks}
         # ByteTrack names a track only at its second frame. The new ones come last, in order.
-        fresh = iter(tracklet for tracklet in tracker.tracks if not known or tracklet not in known)
+        fresh = iter(tracklet for tracklet in tracker.tracks if tracklet not in known)
         for row, number in zip(found.data.get("row", ()), found.tracker_id, strict=True):
-            tracklet = (
-                by_id.get(number)
-                if number >= 0
-                else next(fresh, None)
-                if scores[row] >= NEW_TRACK
-                else None
-            )
+            tracklet = by_id.get(number) if number >= 0 else None
+            if number < 0 and scores[row] >= NEW_TRACK:
+                tracklet = next(fresh, None)
             if tracklet is not None:
                 tracks[row] = self._ids[tracklet] = self._ids.get(tracklet) or next(self._numbers)
         return tracks

@@ -35,7 +35,7 @@ Photo = Annotated[UploadFile, File(description="A photo, in any format that hoik
 
 
 def create_app(
-    detector: Detector, *, max_upload_mb: float = 50, max_queue: int = 32, local: bool = True
+    detector: Detector, *, max_upload_mb: float, max_queue: int, local: bool = True
 ) -> FastAPI:
     """With `local`, it answers only to a loopback name, which stops DNS rebinding."""
     silent: Any = dict.fromkeys(("tracing", "metrics", "logs", "auto_configure"), False)

@@ -41,7 +41,9 @@ class Gate:
             return HTTPException(
                 403, "this server answers only to localhost and loopback addresses"
             )
-        if posted and "origin" in headers and headers["origin"].partition("://")[2] != host:
+        # A browser says whether the page is ours, which holds behind a proxy that rewrites Host.
+        ours = headers.get("sec-fetch-site") == "same-origin"
+        if posted and not ours and headers.get("origin", f"://{host}").partition("://")[2] != host:
             return HTTPException(403, "pages from other sites may not use this server")
         if int(headers.get("content-length", 0)) > self.max_bytes:
             return self.too_large

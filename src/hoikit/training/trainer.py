@@ -91,8 +91,10 @@ class Loop(lightning.LightningModule):
 
     def configure_optimizers(self) -> Any:
         schedule, groups = self.schedule, self.job.parameter_groups()
-        # Lightning will not clip the gradients of a fused optimiser in mixed precision.
-        fused = not schedule.clip or self.trainer.precision == "32-true"
+        # Lightning will not clip the gradients of a fused optimiser in mixed precision, and fused
+        # SGD leaves its momentum unset if float16 overflows in the first step.
+        precision = self.trainer.precision
+        fused = precision == "32-true" or (not schedule.clip and precision != "16-mixed")
         shared = {"lr": schedule.rate, "weight_decay": schedule.weight_decay, "fused": fused}
         optimiser: torch.optim.Optimizer
         if schedule.optimiser == "sgd":

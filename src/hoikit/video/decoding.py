@@ -5,16 +5,19 @@ from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
+from time import sleep
 from typing import Any
 
 import av
-from PIL import Image
+import numpy as np
+from PIL import Image, ImageOps
 
 from hoikit.errors import HoikitError
 from hoikit.media import Photo
 from hoikit.video.source import Frame, is_camera
 
 MAX_PIXELS = 8192 * 8192
+BT709, HDR = 1, (16, 18)  # transfer functions in ITU-T H.273: the usual one, PQ and HLG
 ROUNDING = 0.0002  # of a scene's time
 SLACK = 0.25  # seconds by which a whole file may fall short of its stated length
 # FFmpeg also reads playlists, whatever the file is called, and would fetch what they name.
@@ -62,11 +65,20 @@ def _open(address: str) -> Any:
     return av.open(f"/dev/video{number}", format="v4l2")
 
 
+def _packets(container: Any) -> Iterator[Any]:
+    while True:
+        try:
+            yield from container.demux()
+            return
+        except BlockingIOError:  # how a Mac's camera says that no frame is waiting
+            sleep(0.005)
+
+
 def timed_frames(container: Any, stream: Any, name: str) -> Iterator[tuple[Fraction, Any]]:
     """Each frame with its seconds since the first. A cut-off file fails after its last frame."""
     step = 1 / (stream.guessed_rate or Fraction(30))
     first, seconds, reached, damaged = None, -step, 0.0, False
-    for packet in container.demux():
+    for packet in _packets(container):
         if packet.pts is not None:
             reached = max(reached, float((packet.pts + (packet.duration or 0)) * packet.time_base))
         if packet.stream.index != stream.index:
@@ -90,24 +102,40 @@ def timed_frames(container: Any, stream: Any, name: str) -> Iterator[tuple[Fract
         )
 
 
-def upright(frame: Any, stream: Any, short_side: int | None = None) -> Photo:
-    """As a player shows it: turned, and with square pixels."""
-    width, height = round(frame.width * (stream.sample_aspect_ratio or 1)), frame.height
-    scale = min((short_side or height) / min(width, height), 1) if short_side else 1
-    size = {"width": max(round(width * scale), 1), "height": max(round(height * scale), 1)}
-    pixels = Image.fromarray(frame.to_ndarray(format="rgb24", interpolation="AREA", **size))
-    if turns := round(frame.rotation / 90) % 4:  # anticlockwise, as Pillow turns
-        pixels = pixels.rotate(90 * turns, expand=True)
-    return Photo(pixels, *((height, width) if turns % 2 else (width, height)))
+class Display:
+    """Frames as a player shows them: turned, with square pixels, and HDR in ordinary colours."""
+
+    def __init__(self, stream: Any, short_side: int | None = None) -> None:
+        self.aspect, self.short_side = stream.sample_aspect_ratio or 1, short_side
+        self.converter = av.video.reformatter.VideoReformatter()  # its colour tables take seconds
+
+    def __call__(self, frame: Any) -> Photo:
+        width, height = round(frame.width * self.aspect), frame.height
+        scale = min(self.short_side / min(width, height), 1) if self.short_side else 1
+        options: dict[str, Any] = {
+            "width": max(round(width * scale), 1),
+            "height": max(round(height * scale), 1),
+        }
+        if frame.color_trc in HDR:
+            options |= {"dst_color_trc": BT709, "dst_color_primaries": BT709}
+        converted = self.converter.reformat(frame, format="rgb24", interpolation="AREA", **options)
+        pixels = Image.fromarray(converted.to_ndarray())
+        if (matrix := frame.side_data.get("DISPLAYMATRIX")) is not None:
+            a, b, _, c, d, *_ = np.frombuffer(matrix, np.int32).tolist()
+            pixels = ImageOps.flip(pixels) if a * d < b * c else pixels
+        if turns := round(frame.rotation / 90) % 4:  # anticlockwise, as Pillow turns
+            pixels = pixels.rotate(90 * turns, expand=True)
+        return Photo(pixels, *((height, width) if turns % 2 else (width, height)))
 
 
 def decode(
     address: str, name: str, short_side: int | None, stride: int
 ) -> Generator[Frame, None, None]:
     with opened(address, name) as (container, stream):
+        show = Display(stream, short_side)
         for number, (seconds, frame) in enumerate(timed_frames(container, stream, name)):
             if number % stride == 0:
-                yield Frame(number, float(seconds), upright(frame, stream, short_side))
+                yield Frame(number, float(seconds), show(frame))
 
 
 def frame_at(path: str, seconds: float) -> Image.Image:
@@ -120,9 +148,9 @@ def frame_at(path: str, seconds: float) -> Image.Image:
             if frame.time is None or frame.time > wanted + ROUNDING:
                 break
             if frame.time > wanted - ROUNDING:
-                return upright(frame, stream).pixels
+                return Display(stream)(frame).pixels
     with opened(path, path) as (container, stream):  # some containers cannot seek to a frame
         for time, frame in timed_frames(container, stream, path):
             if time > seconds - ROUNDING:
-                return upright(frame, stream).pixels
+                return Display(stream)(frame).pixels
     raise HoikitError(f"{path}: has no frame at {seconds:.2f} s")

@@ -30,6 +30,8 @@ def recording(
                 "libx264", rate, {"preset": "veryfast", "crf": "21", "bf": "0"}
             )
             stream.pix_fmt, stream.codec_context.time_base, stream.time_base = "yuv420p", TICK, TICK
+            # The colours are BT.601's, in limited range; untagged HD would be played as BT.709.
+            stream.codec_context.colorspace, stream.codec_context.color_range = 6, 1
             last = -1
 
             def store(frame: av.VideoFrame | None) -> None:

@@ -7,7 +7,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Generator, Iterable
-from contextlib import closing, nullcontext, suppress
+from contextlib import closing, suppress
 from typing import NamedTuple
 
 from PIL.Image import Image
@@ -78,14 +78,9 @@ class Video:
         """About how many `frames` will give, where a file says."""
         from hoikit.video.decoding import opened
 
-        with (
-            suppress(HoikitError),
-            opened(self._address, self.name) if self.is_file else nullcontext((None, None)) as (
-                _,
-                stream,
-            ),
-        ):
-            return (stream and -(-stream.frames // stride)) or None
+        if self.is_file:
+            with suppress(HoikitError), opened(self._address, self.name) as (_, stream):
+                return -(-stream.frames // stride) or None
         return None
 
     def frame_at(self, seconds: float) -> Image:

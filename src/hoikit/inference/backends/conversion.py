@@ -48,7 +48,7 @@ def location(graph: Graph) -> Path:
     folders = Path(spec.origin).parent, Path(vision.__file__).parent
     code = [file_digest(path) for folder in folders for path in sorted(folder.glob("*.py"))]
     ranges = graph.ranges and file_digest(graph.ranges)
-    key = digest(graph.builder, graph.identity, code, ranges, ov.get_version())
+    key = digest(graph.builder, graph.identity, code, ranges)
     return cache_folder("graphs") / f"{graph.name}-{key}" / "graph.xml"
 
 

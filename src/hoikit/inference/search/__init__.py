@@ -32,8 +32,8 @@ def search(
     """
     Index.check(folder)
     detector = model if isinstance(model, Detector) else Detector(open_model(model, device))
-    detector.parse(phrase)  # a bad phrase is refused before hours of indexing
     with Index(folder, detector) as index:
+        index.understand(phrase, top)  # a bad query is refused before hours of indexing
         index.update(on_error)
         return index.query(phrase, top, threshold)
 

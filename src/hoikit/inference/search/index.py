@@ -7,7 +7,7 @@ for a new phrase, a quick pass over all photos makes a shortlist, which its head
 import logging
 import os
 from collections.abc import Callable, Iterator
-from importlib.metadata import version
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -17,7 +17,7 @@ from hoikit.errors import HoikitError, first_line
 from hoikit.files import PathLike, cache_folder, digest, file_digest
 from hoikit.inference.detector import Detector
 from hoikit.inference.search.store import Entry, Store, Summary
-from hoikit.media import find_images, read_photo
+from hoikit.media import Photo, find_images, read_photo
 from hoikit.models.activations import log_odds
 from hoikit.models.duet import predictor as duet
 from hoikit.models.duet.features import Features
@@ -41,6 +41,8 @@ class Index:
 
     def __init__(self, folder: PathLike, detector: Detector) -> None:
         self.check(folder)
+        if detector.finder:
+            raise HoikitError("search uses the model's own detector, and no other")
         self.folder, self._detector, model = Path(folder), detector, detector.model
         self._predictor = predictor = model.predictor
         self._duet = predictor if isinstance(predictor, duet.Predictor) else None
@@ -49,7 +51,7 @@ class Index:
         for verb, thing in self._vocabulary:
             self._verbs.setdefault(thing or "", []).append(verb)
         files = sorted(p for p in model.folder.rglob("*") if p.suffix in (".safetensors", ".onnx"))
-        made_by = REVISION, version("hoikit"), model.config, model.backend.precision
+        made_by = REVISION, model.config, model.backend.precision
         key = digest(os.fsencode(self.folder.resolve()), made_by, list(map(file_digest, files)))
         self.store = Store(cache_folder("search") / f"{key}.sqlite")
 
@@ -67,7 +69,8 @@ class Index:
     def update(self, on_error: Callable[[HoikitError], object] | None = None) -> int:
         """Follow added, changed and deleted photos. Returns how many had to be looked at."""
         report = on_error or (lambda error: log.warning("%s", error))
-        stamps, known, cut = {}, self.store.stamps(), len(str(self.folder / "_")) - 1
+        stamps, known = {}, self.store.stamps()
+        cut = len(str(self.folder / "_")) - 1  # relative_to would cost more than the stat does
         for path in find_images(self.folder):
             try:
                 facts = path.stat()
@@ -79,33 +82,35 @@ class Index:
             raise HoikitError(f"{self.folder}: holds no images")
         self.store.forget(name for name, stamp in known.items() if stamps.get(name) != stamp)
         waiting = [name for name, stamp in stamps.items() if known.get(name) != stamp]
-        look = self._looker() if waiting else None
         for name in track(waiting, "Indexing"):
             try:
-                assert look is not None
-                entry = look(self.folder / name)
+                photo = read_photo(self.folder / name, self._predictor.short_side)
             except HoikitError as error:
                 report(error)
             else:
-                self.store.put([(name, stamps[name], entry)])
+                self.store.put([(name, stamps[name], self.look(photo))])
         return len(waiting)
 
-    def _looker(self) -> Callable[[Path], Entry]:
+    @cached_property
+    def look(self) -> Callable[[Photo], Entry]:
+        """From a photo to its entry. The networks load only once there is a photo to index."""
         self._detector.model.backend.prepare()
-        score = self._duet.scorer(self._vocabulary)[1] if self._duet else None
-        predict = self._predictor.prepare(self._vocabulary)
+        if (model := self._duet) is None:
+            predict = self._predictor.prepare(self._vocabulary)
+            return lambda photo: self._entry(photo, predict(photo, None), None)
+        _, score = model.scorer(self._vocabulary)
 
-        def look(path: Path) -> Entry:
-            photo = read_photo(path, self._predictor.short_side)
-            size = photo.width, photo.height
-            if not (self._duet and score):
-                return self.entry(size, predict(photo, None), None)
-            features = self._duet.extract(photo)
-            return self.entry(size, score(Sample(features, size)), features)
+        def look(photo: Photo) -> Entry:
+            features = model.extract(photo)
+            if not model.config.shape.head.embeddings:
+                features = features._replace(embeddings=None)
+            return self._entry(
+                photo, score(Sample(features, (photo.width, photo.height))), features
+            )
 
         return look
 
-    def entry(self, size: tuple[int, int], found: Prediction, features: Features | None) -> Entry:
+    def _entry(self, photo: Photo, found: Prediction, features: Features | None) -> Entry:
         things = np.append(found.labels, "")[found.pairs[:, 1]]
         present = {*things.tolist()}
         if features is not None:  # a new phrase may name an object that no class has
@@ -126,17 +131,20 @@ class Index:
                 best = found.pairs[rows[found.scores[rows].argmax()]] if len(rows) else None
                 look = _look(features, thing, best)
             summaries[thing] = Summary(scores.tobytes(), look, pairs.tobytes())
-        if features and self._duet and not self._duet.config.shape.head.embeddings:
-            features = features._replace(embeddings=None)
         arrays = pack_arrays(features._asdict()) if features and summaries else None
-        return Entry(*size, summaries, arrays)
+        return Entry(photo.width, photo.height, summaries, arrays)
 
-    def query(self, phrase: str, top: int = 20, threshold: float = 0.0) -> list[Scene]:
+    def understand(self, phrase: str, top: int) -> Class:
+        """The class to search for, or the reason why this query cannot be answered."""
         if not 1 <= top <= MAX_TOP:
             raise HoikitError(f"top must lie between 1 and {MAX_TOP}, not {top}")
         name = self._detector.parse(phrase)
         if name not in self._vocabulary and self._duet is None:
             raise HoikitError(f"cannot search for {phrase!r}: only duet takes a new phrase")
+        return name
+
+    def query(self, phrase: str, top: int = 20, threshold: float = 0.0) -> list[Scene]:
+        name = self.understand(phrase, top)
         with self.store.snapshot():
             found = self._known(name, top) if name in self._vocabulary else self._new(name, top)
             ranked = sorted(found, key=lambda scene: -(scene.interactions[0].score or 0))
@@ -190,7 +198,9 @@ def _look(features: Features, thing: str, best: np.ndarray | None) -> bytes:
     surest.
     """
     fitting = features.labels[features.pairs[:, 1]] == thing
-    merit = features.scores[features.pairs].prod(1) + (features.pairs == best).all(1)
+    merit = (
+        features.scores[features.pairs].prod(1) if best is None else (features.pairs == best).all(1)
+    )
     views = views_of(features, np.argmax(merit * fitting, keepdims=True))[0]
     assert features.regions is not None
     mean = np.concatenate([views, features.regions[:1]]).mean(0, dtype=np.float32)

@@ -41,6 +41,7 @@ class Shape(Settings, frozen=True):
     box_width: Count
     region_width: Count
     verbs: tuple[str, ...] = ()  # those that training asked about, which have weights of their own
+    late: Whole = 0  # how many of the last of them were added to a head that was trained already
 
 
 class Calibration(Settings, frozen=True):

@@ -35,9 +35,9 @@ def pair_loss(logits: Tensor, confidence: Tensor, targets: Tensor, counted: Tens
 
 def losses(
     answer: Answer,
+    targets: Targets,
     questions: Tensor,
     confidence: Tensor,
-    targets: Targets,
     phrases: Tensor,
     settings: LossSettings,
 ) -> dict[str, Tensor]:

@@ -25,7 +25,7 @@ class Evidence(NamedTuple):
     regions: Tensor  # (R, E)
     verbs: Tensor  # (C, E)
     phrases: Tensor  # (C, E)
-    priors: Tensor  # (C, 2)
+    priors: Tensor  # (C, 4)
     own: Tensor  # (C,)
     likeness: Tensor  # (Q, 8) each view against the phrase and against the verb
     incidence: Tensor  # (2, N, P) whether a box is a pair's person, and its object
@@ -121,7 +121,7 @@ class Member(nn.Module):
         if self.shape.verbs:
             weights = weights + F.pad(self.own, (0, 0, 1, 0)).index_select(0, seen.own)
         if head.priors:
-            weights = weights + self.prior(seen.priors)
+            weights = weights + self.prior(seen.priors[:, :2])
         summary = F.pad(self.dropout(state) / head.width**0.5, (1, 0), value=1.0)
         logits = (summary.index_select(0, pair) * weights.index_select(0, asked)).sum(1)
         logits = logits + self.trust(seen.likeness)[:, 0]
@@ -133,9 +133,9 @@ class Member(nn.Module):
             interactive = self.interactive(state)[:, 0]
             gate = interactive.index_select(0, pair)
             logits = logits + gate - F.softplus(logits) - F.softplus(gate - F.softplus(logits))
-        if self.shape.verbs:  # a verb that was never trained has more need of the encoder's opinion
-            untrained = (seen.own == 0).index_select(0, asked)
-            logits = logits + untrained * (seen.likeness * self.trust.weight).sum(1)
+        # A verb that the shared weights never met has twice the need of the encoder's opinion.
+        foreign, offset = seen.priors[:, 2:].index_select(0, asked).unbind(1)
+        logits = logits + foreign * (seen.likeness * self.trust.weight).sum(1) + offset
         phrases = self.phrase(state) if head.phrase_branch and self.training else None
         return Answer(logits, interactive, phrases)
 
@@ -181,7 +181,7 @@ class PairHead(nn.Module):
         self,
         names: Tensor,  # (L, E) text embeddings of box labels
         classes: Tensor,  # (C, 3, E) text embeddings of each class's phrase, verb and object
-        priors: Tensor,  # (C, 2)
+        priors: Tensor,  # (C, 4) is in HICO-DET; its frequency there; has a foreign verb; offset
         own: Tensor,  # (C,) from 1 into the shape's verbs; 0 for any other verb
         labels: Tensor,  # (N,) into names
         facts: Tensor,  # (N, FACTS) score; has an embedding; has regions; is known to take part
@@ -228,7 +228,7 @@ class PairHead(nn.Module):
         tensors = [
             torch.ones(2, text),
             torch.ones(5, 3, text),
-            torch.ones(5, 2),
+            torch.ones(5, 4),
             torch.zeros(5, dtype=torch.int64),
             torch.zeros(6, dtype=torch.int64),
             torch.ones(6, FACTS),

@@ -51,18 +51,19 @@ class Phrasebook:
         rows = {verb: row for row, verb in enumerate(shape.verbs, 1)}
         rows = {gerund(verb): row for verb, row in rows.items()} | rows
         self.own = np.array([rows.get(verb, 0) for verb in self.verbs.tolist()], np.int64)
-        # HICO-DET's counts are labels too, so a verb that was kept out of training has none.
-        self.priors = _priors(vocabulary) * (self.own > 0)[:, None]
-        self.offsets = np.zeros(len(vocabulary), np.float32)
+        self.priors = np.zeros((len(vocabulary), 4), np.float32)  # as `PairHead.answers` has them
+        self.priors[:, :2] = _frequencies(vocabulary)
         if shape.verbs:
-            untaught = (self.own == 0) | [name not in trained.index for name in vocabulary]
-            self.offsets -= UNLISTED * (untaught & _unlisted(vocabulary))
+            foreign = (self.own == 0) | (self.own > len(shape.verbs) - shape.late)
+            untaught = foreign | [name not in trained.index for name in vocabulary]
+            self.priors[foreign] = 0, 0, 1, 0  # counts are labels too, so an unseen verb has none
+            self.priors[:, 3] = -UNLISTED * (untaught & _unlisted(vocabulary))
 
     def rows(self, labels: np.ndarray) -> np.ndarray:
         return np.array([self.row[label] for label in labels.tolist()], np.int64)
 
 
-def _priors(vocabulary: Vocabulary) -> np.ndarray:
+def _frequencies(vocabulary: Vocabulary) -> np.ndarray:
     """(C, 2) whether HICO-DET has the class, and the logarithm of its share of its object's
     pairs.
     """

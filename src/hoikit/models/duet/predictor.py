@@ -47,7 +47,7 @@ def ask(
     pairs = inputs.questions[:, 0]
     if probes:
         logits = logits + probes(sample.features, pairs, book.own[classes])
-    return Answers(pairs, classes, logits + book.offsets[classes])
+    return Answers(pairs, classes, logits)
 
 
 def decode(

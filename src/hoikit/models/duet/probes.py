@@ -23,9 +23,7 @@ def views_of(features: Features, pairs: np.ndarray) -> np.ndarray:
 class Probes(NamedTuple):
     objects: np.ndarray  # (K,) names
     centres: np.ndarray  # (K + 1, VIEWS, E) of each object's pairs, and last of all pairs
-    weights: (
-        np.ndarray
-    )  # (1 + V, VIEWS * E) in the order of the shape's verbs, after a row of zeros
+    weights: np.ndarray  # (1 + V, VIEWS * E) a row of zeros, then one for each verb
 
     def describe(self, views: np.ndarray, objects: np.ndarray) -> np.ndarray:
         """Views (p, VIEWS, E) and the objects' names (p,) -> unit vectors (p, VIEWS * E)."""

@@ -1,4 +1,4 @@
-"""What follows the last epoch: probes, calibration and a report, all from held-out answers."""
+"""What follows the last epoch: calibration and a report, both from held-out answers."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

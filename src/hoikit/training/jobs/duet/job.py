@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,43 +16,37 @@ from hoikit import pretrained
 from hoikit.errors import HoikitError
 from hoikit.files import digest
 from hoikit.inference.backends import open_backend
-from hoikit.inference.backends.pytorch import runner
 from hoikit.language.composition import Composer
 from hoikit.language.phrases import caption
 from hoikit.language.text_tower import embed_sentences
 from hoikit.language.words import open_words
-from hoikit.models.activations import sigmoid
 from hoikit.models.duet import loss, network
 from hoikit.models.duet.config import Calibration, Config, Shape
 from hoikit.models.duet.features import Extractor, Features
-from hoikit.models.duet.inputs import Sample, assemble
+from hoikit.models.duet.inputs import assemble
 from hoikit.models.duet.phrasebook import Phrasebook, sentences
 from hoikit.models.duet.predictor import (
     PHRASES,
     PROBES,
-    Answers,
-    ask,
-    decode,
     obstacle,
-    read_probes,
 )
-from hoikit.models.duet.probes import VIEWS, Probes, views_of
+from hoikit.models.duet.probes import Probes
 from hoikit.models.folder import WEIGHTS, read_arrays, write_arrays, write_config
 from hoikit.scene import Scene
 from hoikit.training.cache import View, cached
 from hoikit.training.job import Job, bundled, pinned, warn_of_unfound, weights_of
 from hoikit.training.jobs.duet import probing
+from hoikit.training.jobs.duet.examiner import Examiner
 from hoikit.training.jobs.duet.held_out import Verdict, calibrate
-from hoikit.training.jobs.duet.recipe import EARLIER, DuetRecipe, choose_start, open_start
+from hoikit.training.jobs.duet.recipe import EARLIER, DuetRecipe
 from hoikit.training.jobs.duet.samples import Item, augment
+from hoikit.training.jobs.duet.start import PHOTOS, Start, choose_start, photo_hash
 from hoikit.training.sources import Source, Sources
 from hoikit.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
 
 HALF_SETTLED = 10  # earlier examples that halve how far a verb may move
-UNLIKELY = 0.01  # a wrong answer that is less likely than this has nothing to teach a probe
-PROBED_PHOTOS = 10_000  # bounds the memory that probes are fitted in
 
 
 class DuetJob(Job):
@@ -77,7 +71,7 @@ class DuetJob(Job):
     def inherit(cls, defaults: DuetRecipe, keys: Mapping[str, Any]) -> DuetRecipe:
         if (name := str(keys.get("start", "auto"))) in ("auto", "scratch"):
             return defaults
-        config = open_start(name).config
+        config = Start.open(name).config
         return replace(defaults, features=config.features, head=config.shape.head)
 
     def __init__(self, recipe: DuetRecipe, sources: Sources, device: str) -> None:
@@ -133,35 +127,28 @@ class DuetJob(Job):
         return int(digest(name), 16) % self.recipe.head.members
 
     def _build(self, box_width: int) -> None:
-        """The head and the probes, with what the start has learnt. New verbs come after its own."""
-        known = self.start.config.shape.verbs if self.start else ()
-        files = self.sources.photos + self.sources.boxes_only
-        asked = {verb for file in files for verb, thing in file.vocabulary if thing}
-        verbs = (*known, *sorted(asked - {*known})) if self.recipe.own_variance else ()
-        added, text = len(verbs) - len(known), len(next(iter(self.vectors.values())))
-        self.shape = Shape(self.recipe.head, box_width, text, verbs)
-        self.examples, self.probes = np.zeros(len(verbs), int), None
+        """The head and the probes, with what the start has learnt."""
+        files = self.sources.photos + self.sources.boxes_only if self.recipe.own_variance else []
+        verbs = sorted({verb for file in files for verb, thing in file.vocabulary if thing})
+        self.probes, self.examples = None, Counter[str]()
         if self.start is None:
-            self.network = network.PairHead(self.shape)
+            text = len(next(iter(self.vectors.values())))
+            self.network = network.PairHead(Shape(self.recipe.head, box_width, text, tuple(verbs)))
         else:
-            folder, config = self.start
-            if self.recipe.head.embeddings and box_width != config.shape.box_width:
-                raise HoikitError(f"start: {folder} reads another detector's embeddings")
-            self.shape = replace(config.shape, verbs=verbs)
-            self.network = network.PairHead(self.shape)
-            weights = network.load(folder, config.shape).state_dict()
-            for name, own in self.network.state_dict().items():
-                if name.endswith(".own"):
-                    weights[name] = torch.cat([weights.get(name, own[:0]), own[len(known) :]])
-            self.network.load_state_dict(weights)
-            self.examples[: len(known)] = config.examples
-            if probes := read_probes(folder, config.shape):
-                self.probes = probes._replace(weights=np.pad(probes.weights, ((0, added), (0, 0))))
+            config = self.start.config
+            if box_width != config.shape.box_width:
+                raise HoikitError(f"start: {self.start.name} reads another detector's embeddings")
+            self.network, self.probes = self.start.grown(verbs)
+            self.examples.update(dict(zip(config.shape.verbs, config.examples, strict=True)))
+        self.shape = self.network.shape
         # A verb may move away from the start as far as the examples behind that allow.
-        self.freedom = 1 / (1 + self.examples / HALF_SETTLED)
-        self.anchors = [
-            m.get_parameter("own").detach().clone() for m in self.network.members if verbs
-        ]
+        self.freedom = 1 / (
+            1 + np.array([self.examples[v] for v in self.shape.verbs]) / HALF_SETTLED
+        )
+        self.anchors = [w.detach().clone() for w in self._named(r"\.own")]
+
+    def _named(self, pattern: str) -> list[Tensor]:
+        return [w for name, w in self.network.named_parameters() if re.search(pattern, name)]
 
     def _centre_inputs(self) -> None:
         """Frozen embeddings share a large common part, which says nothing about a pair."""
@@ -170,17 +157,20 @@ class DuetJob(Job):
         regions = [f.regions[: 1 + len(f.boxes)] for f in found if f.regions is not None]
         if not regions:
             raise HoikitError("the detector finds no person beside anything in the training photos")
-        embeddings = [
-            f.embeddings for f in found if f.embeddings is not None and self.recipe.head.embeddings
-        ]
-        boxed = np.concatenate([*embeddings, np.zeros((1, self.shape.box_width))])
+        if self.start:
+            return
+        boxed = np.zeros((1, self.shape.box_width))
+        if self.recipe.head.embeddings:
+            boxed = np.concatenate(
+                [*(f.embeddings for f in found if f.embeddings is not None), boxed]
+            )
         statistics = {
             "text_centre": self.book.classes.mean(0),
             "region_centre": np.concatenate(regions, dtype=np.float32).mean(0),
             "box_centre": boxed.mean(0),
             "box_scale": 1 / (boxed.std(0) + 0.1),
         }
-        for name, value in statistics.items() if self.start is None else ():
+        for name, value in statistics.items():
             self.network.get_buffer(name).copy_(torch.from_numpy(value))
 
     def collate(self, indices: np.ndarray, randoms: list[np.random.Generator]) -> Any:
@@ -206,134 +196,107 @@ class DuetJob(Job):
         inputs, (truth, counted) = batch
         confidence = inputs.facts[:, 0][inputs.pairs].prod(1)
         phrases = inputs.classes[:, 0] - self.network.text_centre[0]
+        shared = inputs.questions, confidence, phrases, self.recipe.loss
         members = [
-            loss.losses(
-                answer,
-                inputs.questions,
-                confidence,
-                loss.Targets(truth, weights),
-                phrases,
-                self.recipe.loss,
-            )
+            loss.losses(answer, loss.Targets(truth, weights), *shared)
             for answer, weights in zip(self.network.answers(*inputs), counted, strict=True)
         ]
         variances = truth.new_tensor(self.recipe.own_variance * self.freedom)[:, None]
-        for terms, member, anchor in zip(members, self.network.members, self.anchors, strict=False):
-            moved = member.get_parameter("own") - anchor.to(truth.device)
-            terms["prior"] = (moved.square() / variances).sum() / (2 * self.size)
+        for terms, own, anchor in zip(members, self._named(r"\.own"), self.anchors, strict=False):
+            terms["prior"] = ((own - anchor.to(own.device)) ** 2 / variances).sum() / (
+                2 * self.size
+            )
         return {name: torch.stack([terms[name] for terms in members]).mean() for name in members[0]}
 
     def parameter_groups(self) -> list[dict[str, Any]]:
-        def named(pattern: str) -> list[Tensor]:
-            weights = self.network.named_parameters()
-            return [weight for name, weight in weights if re.search(pattern, name)]
-
         # The weights that all verbs share move by these labels' share of all that they have seen.
-        before = self.start.config.samples if self.start else 0
-        rate = self.recipe.schedule.rate
-        shared = rate * self.size / (self.size + before)
+        before, rate = self.start.config.samples if self.start else 0, self.recipe.schedule.rate
+        shared, decay = rate * self.size / (self.size + before), self.recipe.appearance_decay
         groups = [
-            {"params": named(r"^(?!.*\.(look|text|own))"), "lr": shared},
-            {
-                "params": named(r"\.look"),
-                "lr": shared,
-                "weight_decay": self.recipe.appearance_decay,
-            },
+            {"params": self._named(r"^(?!.*\.(look|text|own))"), "lr": shared},
+            {"params": self._named(r"\.look"), "lr": shared, "weight_decay": decay},
             # Adam moves a layer's output in proportion to its inputs, and these have hundreds.
-            {"params": named(r"\.text"), "lr": 0.3 * shared},
-            {"params": named(r"\.own"), "lr": rate * (20 if before else 3), "weight_decay": 0},
+            {"params": self._named(r"\.text"), "lr": 0.3 * shared},
+            {
+                "params": self._named(r"\.own"),
+                "lr": rate * (20 if before else 3),
+                "weight_decay": 0,
+            },
         ]
         return [group for group in groups if group["params"]]
 
-    def _answers(self, item: Item, probes: Probes | None, held_out: bool) -> tuple[Sample, Answers]:
-        sample = item.sample(self.book)
-        answers = ask(runner(self.network), probes, sample, self.book, self.shape)
-        return sample, answers._replace(logits=answers.logits[[item.fold]]) if held_out else answers
-
-    def _scene(self, item: Item, probes: Probes | None, held_out: bool) -> Scene:
-        sample, answers = self._answers(item, probes, held_out)
-        raw = Calibration(self.recipe.power, soft_nms=self.recipe.soft_nms)
-        prediction = decode(sample.features, answers, self.book, raw)
-        return prediction.scene(item.scene.image, *sample.size, 1e-6 if held_out else 0)
+    @property
+    def examiner(self) -> Examiner:
+        scoring = Calibration(self.recipe.power, soft_nms=self.recipe.soft_nms)
+        return Examiner(self.network, self.book, scoring)
 
     def predict_val(self) -> Iterator[Scene]:
-        return (self._scene(item, self.probes, held_out=False) for item in self.val)
+        return (self.examiner.scene(item, self.probes, held_out=False) for item in self.val)
 
-    def fit_probes(self) -> list[Probes | None]:
+    def fit_probes(self) -> Sequence[Probes | None]:
         """One set without each fold, and last the one to keep."""
-        folds, verbs = self.recipe.head.members, self.vocabulary.verbs
-        if not self.shape.verbs:
+        folds, verbs = self.recipe.head.members, len(self.shape.verbs)
+        if not verbs:
             return [None] * (folds + 1)
-        items = [item for items in self.photos for item in items]
-        views, objects, cases, count = [], [], [], 0
-        for item in items[:: len(items) // PROBED_PHOTOS + 1]:
-            (features, *_), (pairs, classes, (logits,)) = self._answers(item, self.probes, True)
-            right, judged = item.answers(features, verbs)
-            truth = right[pairs, np.searchsorted(verbs, self.book.verbs[classes])]
-            confidence = features.scores[features.pairs[pairs]].prod(1)
-            kept = judged[pairs] & ((truth > 0) | (sigmoid(logits) * confidence > UNLIKELY))
-            if kept.any():
-                used, rows = np.unique(pairs[kept], return_inverse=True)
-                views.append(views_of(features, used))
-                objects.append(features.labels[features.pairs[used, 1]])
-                columns = (
-                    self.book.own[classes],
-                    np.full(len(pairs), item.fold),
-                    logits,
-                    confidence,
-                    truth,
-                )
-                cases.append((rows + count, *(column[kept] for column in columns)))
-                count += len(used)
-        if not cases:
-            width = self.shape.region_width
-            blank = (
-                np.zeros((1, VIEWS, width)),
-                np.zeros((1 + len(self.shape.verbs), VIEWS * width)),
-            )
-            return [self.probes or Probes(np.array([], str), *blank)] * (folds + 1)
-        seen = np.concatenate(views), np.concatenate(objects)
-        joined = probing.Cases(*map(np.concatenate, zip(*cases, strict=True)))
-        start = self.probes or probing.centred_on(*seen, joined, len(self.shape.verbs))
-        variances = self.recipe.probe_variance * self.freedom
-        return [*probing.fit_probes(start, *seen, joined, variances.tolist(), folds)]
+        found = self.examiner.cases([item for items in self.photos for item in items], self.probes)
+        if found is None:
+            return [self.probes or probing.blank(verbs, self.shape.region_width)] * (folds + 1)
+        variances = (self.recipe.probe_variance * self.freedom).tolist()
+        return probing.fit_probes(
+            self.probes or probing.centred_on(*found, verbs), *found, variances, folds
+        )
 
-    def predict_held_out(self, probes: list[Probes | None]) -> list[list[Scene]]:
-        """Each file's photos, as scored by the member and the probes that never saw them."""
-        return [[self._scene(i, probes[i.fold], True) for i in items] for items in self.photos]
+    def predict_held_out(self, items: list[Item], probes: Sequence[Probes | None]) -> list[Scene]:
+        """Each photo as scored by the member and the probes that never saw it."""
+        return [self.examiner.scene(item, probes[item.fold], held_out=True) for item in items]
+
+    def _verdict(self, probes: Sequence[Probes | None], learnt: set[int]) -> Verdict:
+        """`learnt` are the start's own photos, which no member can hold out."""
+        verdict = Verdict(self.examiner.scoring, 0.5, {})
+        if self.start:
+            line, threshold = self.start.config.calibration, self.start.config.threshold
+            verdict = Verdict(
+                replace(verdict.calibration, slope=line.slope, shift=line.shift), threshold, {}
+            )
+        sources, scenes = [], []
+        for source, items in zip(self.sources.photos, self.photos, strict=True):
+            new = [item for item in items if photo_hash(item.scene.image) not in learnt]
+            if len(new) < len(items):
+                count = len(items) - len(new)
+                log.info(
+                    "%s: the start was trained on %d of these photos, so they are not scored",
+                    source.path,
+                    count,
+                )
+            if new and self.recipe.head.members > 1:
+                sources.append(source._replace(scenes=[item.scene for item in new]))
+                scenes.append(self.predict_held_out(new, probes))
+        return calibrate(sources, scenes, verdict, self.recipe.precision) if sources else verdict
 
     def save(self, folder: Path) -> dict[str, Any]:
-        recipe, before, probes = self.recipe, self.start and self.start.config, self.fit_probes()
-        line = before.calibration if before else Calibration()
-        line = replace(line, power=recipe.power, soft_nms=recipe.soft_nms)
-        verdict = Verdict(line, before.threshold if before else 0.5, {})
-        if recipe.head.members > 1:
-            found = self.predict_held_out(probes)
-            verdict = calibrate(self.sources.photos, found, verdict, recipe.precision)
+        start, probes = self.start, self.fit_probes()
+        learnt = start.photos() if start else set()
+        verdict = self._verdict(probes, learnt)
+        learnt |= {photo_hash(item.scene.image) for items in self.photos for item in items}
+        write_arrays(folder / PHOTOS, {"photos": np.array(sorted(learnt))})
         if kept := probes[-1]:
             numbers = {name: getattr(kept, name).astype(np.float16) for name in Probes._fields[1:]}
             write_arrays(folder / PROBES, numbers | {"objects": kept.objects})
         write_arrays(folder / WEIGHTS, weights_of(self.network, torch.float16))
         write_arrays(folder / PHRASES, self.vectors)
-        counts = Counter(link.verb for item in self.items for link in item.scene.interactions)
+        counts = self.examples + Counter(x.verb for i in self.items for x in i.scene.interactions)
         config = Config(
             threshold=verdict.threshold,
             vocabulary=self.vocabulary.classes,
             features=replace(self.features, detector=bundled(self.features.detector, folder)),
             shape=self.shape,
             calibration=verdict.calibration,
-            samples=self.size + (before.samples if before else 0),
-            examples=tuple(
-                int(n) + counts[v] for v, n in zip(self.shape.verbs, self.examples, strict=True)
-            ),
+            samples=self.size + (start.config.samples if start else 0),
+            examples=tuple(counts[verb] for verb in self.shape.verbs),
         )
         write_config(folder, config)
         return {
-            "start": "scratch"
-            if before is None
-            else "duet"
-            if recipe.start == "auto"
-            else recipe.start,
+            "start": start.name if start else "scratch",
             "classes": len(self.vocabulary),
             "threshold": verdict.threshold,
             "held_out": verdict.report,

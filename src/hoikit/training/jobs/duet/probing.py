@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from hoikit.models.activations import sigmoid
-from hoikit.models.duet.probes import Probes
+from hoikit.models.duet.probes import VIEWS, Probes
 
 
 class Cases(NamedTuple):
@@ -19,6 +19,12 @@ class Cases(NamedTuple):
     logits: np.ndarray  # (Q,) from the member that never saw the photo
     confidence: np.ndarray  # (Q,)
     truth: np.ndarray  # (Q,)
+
+
+def blank(verbs: int, width: int) -> Probes:
+    return Probes(
+        np.array([], str), np.zeros((1, VIEWS, width)), np.zeros((1 + verbs, VIEWS * width))
+    )
 
 
 def centred_on(views: np.ndarray, objects: np.ndarray, cases: Cases, verbs: int) -> Probes:

@@ -1,22 +1,12 @@
-"""duet's recipe, and the trained head that a run starts from."""
+"""duet's recipe."""
 
-import logging
-from pathlib import Path
-from typing import NamedTuple
-
-from hoikit import pretrained
-from hoikit.data import Unseen
-from hoikit.errors import HoikitError
 from hoikit.language.composition import CompositionSettings
 from hoikit.language.words import WordSettings
-from hoikit.models.duet.config import Config, FeatureSettings, HeadSettings
+from hoikit.models.duet.config import FeatureSettings, HeadSettings
 from hoikit.models.duet.loss import LossSettings
-from hoikit.models.folder import find_model, read_config
 from hoikit.models.vision.detector import DetectorSettings
 from hoikit.settings import Share, Weight
 from hoikit.training.recipe import Recipe, Schedule
-
-log = logging.getLogger(__name__)
 
 
 class DuetRecipe(Recipe, frozen=True, kw_only=True, tag="duet"):
@@ -51,38 +41,3 @@ EARLIER = {
     "own_variance": 0.0,
     "soft_nms": False,
 }
-
-
-class Start(NamedTuple):
-    folder: Path
-    config: Config
-
-
-def open_start(name: str) -> Start:
-    config = read_config(folder := find_model(name))
-    if not isinstance(config, Config):
-        raise HoikitError(f"start: {name} is not a duet model")
-    return Start(folder, config)
-
-
-def choose_start(recipe: DuetRecipe) -> Start | None:
-    if recipe.start == "scratch":
-        return None
-    automatic = recipe.start == "auto"
-    start = open_start("duet" if automatic else recipe.start)
-    if recipe.head != start.config.shape.head:
-        reason = "has other head settings"
-    elif pretrained.identity(recipe.features.encoder) != pretrained.identity(
-        start.config.features.encoder
-    ):
-        reason = "was trained with another encoder"
-    elif start.config.shape.verbs and not recipe.own_variance:
-        reason = "needs an own_variance above 0"
-    elif automatic and recipe.unseen != Unseen():
-        reason = "may have seen the unseen classes"
-    else:
-        return start
-    if not automatic:
-        raise HoikitError(f"start: {recipe.start} {reason}")
-    log.info("training from scratch, since the shipped head %s", reason)
-    return None
