@@ -27,7 +27,10 @@ from hoikit.training.sources import Sources, read_sources
 
 Rows = dict[str, dict[str, Any]]
 BASE: Rows = {
-    "duet": {"start": "scratch", "schedule.epochs": 6, "head.width": 96},
+    "duet": {
+        "start": "scratch", "schedule.epochs": 6, "head.width": 96,
+        "features.detector.short_side": 480, "features.detector.long_side": 800,
+    },
     "consnet": {"schedule.epochs": 14, "schedule.precision": "32-true"},
     # The whole decoder and every head train, so that the phrase branch has something to shape.
     "phrasehoi": {

@@ -5,10 +5,11 @@ python benchmarks/quality.py val.jsonl found.jsonl [--model DIR] [--least N]
 """
 
 import argparse
+from pathlib import Path
 
 import numpy as np
 
-from hoikit import evaluate
+from hoikit import evaluate, read_scenes
 from hoikit.evaluation import judge
 from hoikit.models.folder import find_model, read_config
 
@@ -35,6 +36,13 @@ def main() -> None:
     print("pair mAP {:.2f} ({:.1f} to {:.1f})".format(result["mean"], *result["intervals"]["mean"]))
     print(f"at {threshold}: precision {shown.mean():.1%}, recall {shown.sum() / positives:.1%}")
     print(f"expected calibration error {calibration_error(scores, correct):.3f}")
+    empty = {Path(s.image).name for s in read_scenes(arguments.truth) if not s.interactions}
+    noisy = {
+        Path(s.image).name
+        for s in read_scenes(arguments.predictions)
+        if any(x.score >= threshold for x in s.interactions)
+    }
+    print(f"{len(empty - noisy)} of the {len(empty)} photos with no labelled pair show nothing")
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import json
 import re
 import shlex
 import shutil
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -20,9 +21,15 @@ from hoikit import Vocabulary, pretrained
 from hoikit.language.composition import CompositionSettings, find_neighbours
 from hoikit.language.words import LanguageModel
 from hoikit.models.folder import SHIPPED
+from hoikit.video.encoding import recording
 
 PORTRAIT = get_sample_data("grace_hopper.jpg", asfileobj=False)
 ROOT = Path(__file__).parents[1]
+PAGES = [
+    page.relative_to(ROOT).as_posix()
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if re.search(r"```(python|sh)\n", page.read_text())
+]
 
 
 @pytest.fixture(scope="module")
@@ -101,7 +108,7 @@ def test_the_full_phrasehoi_trains_a_step(depth, tmp_path):
     shutil.rmtree(tmp_path)  # over a gigabyte
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/detecting.md", "docs/your-own-data.md"])
+@pytest.mark.parametrize("page", PAGES)
 def test_the_docs_examples_run(page, detector, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(hoikit, "load", lambda: detector, raising=False)
@@ -110,6 +117,9 @@ def test_the_docs_examples_run(page, detector, cli, tmp_path, monkeypatch):
         shutil.copy(PORTRAIT, name)
     hoikit.write_scenes(drafts := [detector.detect("photos/a.jpg")], "labels.jsonl")
     hoikit.write_scenes(drafts, "export.json", "label-studio")
+    with recording(Path("clip.mp4"), Fraction(10)) as add:
+        for number in range(6):
+            add(Image.open(PORTRAIT), number / 10)
     blocks = re.findall(r"```(python|sh)\n(.*?)```", (ROOT / page).read_text(), re.S)
     assert blocks
     for language, code in blocks:

@@ -57,13 +57,13 @@ class DuetJob(Job):
     @classmethod
     def defaults(cls, device: str, photos: int) -> DuetRecipe:
         """A few photos get more epochs and smaller batches, so that there are steps to learn in."""
-        epochs = int(np.clip(1500 // photos, 12, 60))
+        epochs = int(np.clip(1500 // photos, 10, 60))
         schedule = replace(
             DuetRecipe().schedule,
             epochs=epochs,
             batch_size=48 if photos > 300 else 16,
-            validate_every=epochs // 12,
-            checkpoint_every=epochs // 12,
+            validate_every=epochs // 10,
+            checkpoint_every=epochs // 10,
         )
         return DuetRecipe(schedule=schedule)
 

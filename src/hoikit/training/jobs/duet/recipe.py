@@ -13,9 +13,11 @@ class DuetRecipe(Recipe, frozen=True, kw_only=True, tag="duet"):
     # A trained folder; "scratch"; or "auto", which is the shipped head wherever that fits.
     start: str = "auto"
     schedule: Schedule = Schedule(
-        epochs=12, batch_size=48, rate=3e-3, weight_decay=0.1, warmup_steps=30, precision="32-true"
+        epochs=10, batch_size=48, rate=3e-3, weight_decay=0.1, warmup_steps=30, precision="32-true"
     )
-    features: FeatureSettings = FeatureSettings(DetectorSettings(int8=True), int8=True)
+    features: FeatureSettings = FeatureSettings(
+        DetectorSettings(short_side=576, long_side=960, int8=True), int8=True
+    )
     head: HeadSettings = HeadSettings(width=160, embeddings=False, interactiveness=True)
     loss: LossSettings = LossSettings()
     composition: CompositionSettings = CompositionSettings(similarity=1.0)  # 1 is off

@@ -1,0 +1,58 @@
+"""Plot duet's pair mAP against its time a photo, for each preset.
+
+python benchmarks/presets.py val.jsonl docs/presets.png
+"""
+
+import argparse
+import statistics
+from pathlib import Path
+
+from speed import measure
+from timing import apart
+
+import hoikit
+from hoikit.inference.opening import PRESETS, open_model
+from hoikit.models.duet.features import Features
+from hoikit.models.duet.inputs import Sample
+from hoikit.models.folder import read_arrays
+from hoikit.plots import new_plot, save_plot
+from hoikit.training.cache import View, cached
+
+
+def pair_aps(name: str | Path, preset: str, labels: Path) -> dict[str, float]:
+    """Each verb's AP, through training's feature cache, so that a second run is quick."""
+    model, scenes = open_model(name, "cpu", preset=preset), list(hoikit.read_scenes(labels))
+    extract, side = model.predictor.extract, model.predictor.short_side
+    views = [View(scene.image) for scene in scenes]
+    paths = cached(views, extract.identity, lambda view: extract(view.read(side))._asdict())
+    _, score = model.predictor.scorer(hoikit.Vocabulary(model.config.vocabulary))
+    found = (
+        score(Sample(Features(**read_arrays(path)), (s.width, s.height))).scene(
+            s.image, s.width, s.height
+        )
+        for s, path in zip(scenes, paths, strict=True)
+    )
+    return hoikit.evaluate(labels, found)["per_class"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("labels", type=Path)
+    parser.add_argument("plot", type=Path)
+    arguments = parser.parse_args()
+    photos = [Path(scene.image) for scene in hoikit.read_scenes(arguments.labels)][:16]
+    figure, axes = new_plot(5.5, 3.2)
+    times = [apart(measure, "duet", preset, "cpu", photos)[0] for preset in PRESETS]
+    scores = [
+        statistics.mean(pair_aps("duet", preset, arguments.labels).values()) for preset in PRESETS
+    ]
+    axes.plot(times, scores, "o-")
+    for preset, took, score in zip(PRESETS, times, scores, strict=True):
+        axes.annotate(preset, (took, score), (-6, 6), textcoords="offset points", ha="right")
+        print(f"| `{preset}` | {took:.0f} | {score:.1f} |")
+    axes.set(xlabel="ms a photo", ylabel="pair mAP", xlim=(0, None), ylim=(50, 70))
+    save_plot(figure, arguments.plot)
+
+
+if __name__ == "__main__":
+    main()
