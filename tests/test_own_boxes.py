@@ -6,9 +6,13 @@ import numpy as np
 import pytest
 import supervision
 import tiny
+from hypothesis import given
+from hypothesis import strategies as st
 
 import hoikit
 from hoikit import HoikitError, Instance, Interaction, Scene
+from hoikit.inference.own_boxes import box_finder
+from hoikit.media import read_photo
 
 BOXES = [Instance((20, 12, 68, 46), "person", 0.9), Instance((26, 18, 74, 50), "horse", 0.8)]
 RESULTS = [
@@ -126,3 +130,20 @@ def test_grounding_dinos_token_scores_become_each_names():
     )
     scores = np.array([[0.9, 0.1, 0.9, 0.2, 0.3, 0.9, 0.9, 0]])
     assert best_in_spans(scores, stops).tolist() == [[0.1, 0.3]]
+
+
+JSON = st.recursive(
+    st.none() | st.integers() | st.floats() | st.text(max_size=4), st.lists, max_leaves=5
+)
+
+
+@given(st.dictionaries(st.sampled_from([*RESULTS[0], "category_name", "file_name"]), JSON))
+def test_any_coco_result_gives_boxes_or_a_message(tmp_path_factory, change):
+    path = tmp_path_factory.getbasetemp() / "fuzzed.json"
+    path.write_text(json.dumps([RESULTS[0] | change]))
+    try:
+        found = box_finder(path)("139.jpg", None, read_photo(tiny.photo(0)))
+    except HoikitError as error:
+        assert "fuzzed.json" in str(error)
+    else:
+        assert all(np.isfinite(instance.box).all() for instance in found)

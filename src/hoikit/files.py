@@ -31,6 +31,9 @@ def atomic(path: PathLike) -> Iterator[Path]:
     scratch = target.with_name(f".{uuid.uuid4().hex[:12]}.{target.name[-48:]}")
     try:
         yield scratch
+        if scratch.is_file():  # or a power cut could leave the new name on a short file
+            with scratch.open("r+b") as file:
+                os.fsync(file.fileno())
         scratch.replace(target)
     finally:
         if scratch.is_dir():

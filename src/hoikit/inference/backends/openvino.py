@@ -3,6 +3,7 @@
 import os
 import platform
 import threading
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,11 @@ import numpy as np
 
 from hoikit import launch
 from hoikit.errors import HoikitError
+from hoikit.files import atomic, digest
 from hoikit.inference.backends.conversion import convert_missing, discard, location, ov
 from hoikit.models.graph import Graph, Runner
+
+_PROCESSOR = "FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES"
 
 
 class OpenVinoBackend:
@@ -24,6 +28,7 @@ class OpenVinoBackend:
         self.precision = f"openvino-{self.number}"
         self._graphs: list[Graph] = []
         self._requests: dict[int, Any] = {}
+        self._mapped: list[np.ndarray] = []  # compiled networks read their weights from these
         self._turn = threading.RLock()  # one network already uses every core
 
     @property
@@ -69,14 +74,29 @@ class OpenVinoBackend:
             options["INFERENCE_NUM_THREADS"] = max(
                 (os.cpu_count() or 1) // launch.local_processes(), 1
             )
-        path = location(graph) if self._exported is None else self._exported / graph.onnx
-        for last_try in (self._exported is not None, True):
-            if self._exported is None:
-                convert_missing([graph])
-            try:
-                return self._core.compile_model(path, "CPU", options).create_infer_request()
-            except RuntimeError as error:
-                if last_try:
-                    reason = str(error).strip().rpartition("\n")[2]
-                    raise HoikitError(f"{path}: cannot be loaded: {reason}") from error
-                discard(graph)  # a power cut can leave a cached file short
+        if self._exported is not None:
+            return self._read(self._exported / graph.onnx, options).create_infer_request()
+        # Compiling an int8 network takes seconds. Its result is only valid on the same processor.
+        processor = [self._core.get_property("CPU", name) for name in _PROCESSOR]
+        kept = location(graph).with_name(f"{digest(options, processor)}.blob")
+        with suppress(OSError, ValueError, RuntimeError):
+            self._mapped.append(np.memmap(kept, mode="c"))
+            mapped = ov.Tensor(self._mapped[-1], shared_memory=True)
+            return self._core.import_model(mapped, "CPU", options).create_infer_request()
+        convert_missing([graph])
+        try:
+            compiled = self._read(location(graph), options)
+        except HoikitError:  # a power cut can leave a cached file short
+            discard(graph)
+            convert_missing([graph])
+            compiled = self._read(location(graph), options)
+        with suppress(OSError), atomic(kept) as scratch:
+            scratch.write_bytes(compiled.export_model().getbuffer())
+        return compiled.create_infer_request()
+
+    def _read(self, path: Path, options: dict[str, Any]) -> Any:
+        try:
+            return self._core.compile_model(path, "CPU", options)
+        except RuntimeError as error:
+            reason = str(error).strip().rpartition("\n")[2]
+            raise HoikitError(f"{path}: cannot be loaded: {reason}") from error

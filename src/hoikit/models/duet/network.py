@@ -107,37 +107,61 @@ class Member(nn.Module):
     ) -> Answer:
         """`names` (P,) indexes each pair's object label."""
         head, (pair, asked) = self.shape.head, questions.unbind(1)
-        # Where things are and what they are: this much is learnt from labels without pixels too.
         place, name = self.layout(seen.layout), self.text_name(seen.names).index_select(0, names)
-        state = self.join(torch.cat([place, name], 1))
-        state = state + self.mix(state)
-        if head.appearance:
-            state = state + self._appearance(seen, pairs, views)
-        for rivalry in self.rivalry:
-            state = rivalry(state, pairs, seen.incidence)
+        looks = self._appearance(seen, pairs, views) if head.appearance else 0
+        state = self._state(seen, pairs, place, name, looks)
 
         # A class's weights are a function of its text, so a new class needs no new weights.
         weights = self.text_verb(seen.verbs) + self.text_phrase(seen.phrases)
-        if self.shape.verbs:
-            weights = weights + F.pad(self.own, (0, 0, 1, 0)).index_select(0, seen.own)
         if head.priors:
             weights = weights + self.prior(seen.priors[:, :2])
-        summary = F.pad(self.dropout(state) / head.width**0.5, (1, 0), value=1.0)
-        logits = (summary.index_select(0, pair) * weights.index_select(0, asked)).sum(1)
-        logits = logits + self.trust(seen.likeness)[:, 0]
+        weights, own = weights.index_select(0, asked), torch.zeros_like(weights[:1])
+        if self.shape.verbs:
+            own = F.pad(self.own, (0, 0, 1, 0)).index_select(0, seen.own.index_select(0, asked))
+        bias = self.trust(seen.likeness)[:, 0]
         if head.levels:
-            logits = logits + self._levels(seen, views.index_select(0, pair), asked)
-
-        interactive = None
-        if head.interactiveness:  # the logit of the product of both probabilities
-            interactive = self.interactive(state)[:, 0]
-            gate = interactive.index_select(0, pair)
-            logits = logits + gate - F.softplus(logits) - F.softplus(gate - F.softplus(logits))
-        # A verb that the shared weights never met has twice the need of the encoder's opinion.
+            bias = bias + self._levels(seen, views.index_select(0, pair), asked)
         foreign, offset = seen.priors[:, 2:].index_select(0, asked).unbind(1)
-        logits = logits + foreign * (seen.likeness * self.trust.weight).sum(1) + offset
+        logits, interactive = self._score(state, pair, weights + (1 - foreign[:, None]) * own, bias)
+
+        # What the shared weights learnt about an object may mislead a verb that they never met: a
+        # chair is mostly ignored, until one asks about sitting. So such a verb also hears from a
+        # pass that is blind to the label, takes the encoder's opinion twice, and has the last word.
+        if self.shape.verbs and (self.shape.late or not self.training):
+            blind = self._state(seen, pairs, place, 0 * name, looks)
+            opinions = (self._score(blind, pair, weights, bias)[0] - logits) / 2
+            opinions = opinions + (seen.likeness * self.trust.weight).sum(1)
+            logits = logits + foreign * (opinions + self._read((state + blind) / 2, pair, own))
         phrases = self.phrase(state) if head.phrase_branch and self.training else None
-        return Answer(logits, interactive, phrases)
+        return Answer(logits + offset, interactive, phrases)
+
+    def _state(
+        self, seen: Evidence, pairs: Tensor, place: Tensor, name: Tensor, looks: Tensor | int
+    ) -> Tensor:
+        """(P, W). Place and name are learnt from labels without pixels too."""
+        state = self.join(torch.cat([place, name], 1))
+        state = state + self.mix(state) + looks
+        for rivalry in self.rivalry:
+            state = rivalry(state, pairs, seen.incidence)
+        return state
+
+    def _read(self, state: Tensor, pair: Tensor, weights: Tensor) -> Tensor:
+        """Each question's pair (Q,) against its weights (Q, 1 + W), of which the first is a
+        bias.
+        """
+        summary = F.pad(self.dropout(state) / self.shape.head.width**0.5, (1, 0), value=1.0)
+        return (summary.index_select(0, pair) * weights).sum(1)
+
+    def _score(
+        self, state: Tensor, pair: Tensor, weights: Tensor, bias: Tensor
+    ) -> tuple[Tensor, Tensor | None]:
+        """The logit of P(verb) x P(interactive) (Q,), and the second's own (P,)."""
+        verb = self._read(state, pair, weights) + bias
+        if not self.shape.head.interactiveness:
+            return verb, None
+        interactive = self.interactive(state)[:, 0]
+        gate = interactive.index_select(0, pair)
+        return verb + gate - F.softplus(verb) - F.softplus(gate - F.softplus(verb)), interactive
 
     def _appearance(self, seen: Evidence, pairs: Tensor, views: Tensor) -> Tensor:
         """How a pair looks (P, W), through a narrow and noisy channel, because photos are few."""

@@ -1,11 +1,11 @@
 model: duet
 seed: 0
 schedule:
-  epochs: 12
+  epochs: 10
   batch_size: 48
   accumulate: 1
   optimiser: adamw
-  rate: 0.002
+  rate: 0.003
   momentum: 0.9
   weight_decay: 0.1
   warmup_steps: 30
@@ -15,6 +15,7 @@ schedule:
   precision: 32-true
   steps_per_epoch: null
   validate_every: 1
+  checkpoint_every: 1
   workers: 0
 unseen:
   split: null
@@ -22,12 +23,15 @@ unseen:
   objects: []
   classes: []
   whole_pairs: true
+start: scratch
 features:
   detector:
     source: facebook/detr-resnet-50@1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b
-    short_side: 480
-    long_side: 800
+    short_side: 576
+    long_side: 960
+    int8: true
   encoder: google/siglip2-base-patch16-224@75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2
+  int8: true
   person_score: 0.1
   object_score: 0.05
   people: 12
@@ -35,14 +39,37 @@ features:
   overlap: 0.5
 head:
   members: 5
-  width: 96
+  width: 160
   rounds: 1
   appearance: 24
+  embeddings: false
   dropout: 0.1
   feature_dropout: 0.3
+  priors: false
+  interactiveness: true
+  levels: 0
+  graph: 0.0
+  phrase_branch: false
+loss:
+  interactiveness: 1.0
+  distillation: 1.0
+  triplet: 1.0
+  margin: 0.5
+composition:
+  neighbours: 10
+  similarity: 1.0
+  verb_chance: 0.8
+  object_chance: 0.2
+words:
+  source: sentence-transformers/all-MiniLM-L6-v2@1110a243fdf4706b3f48f1d95db1a4f5529b4d41
+  contextual: false
+  limit: null
 drop_embeddings: 0.3
 drop_regions: 0.1
-jitter: 0.04
+jitter: 0.07
 appearance_decay: 3.0
-power: 2.0
+own_variance: 1.0
+probe_variance: 1.0
+power: 2.5
+soft_nms: true
 precision: 0.78

@@ -46,6 +46,7 @@ from hoikit.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
 
+LATE_FREEDOM = 3  # a verb that the shared weights never met has all to learn by itself
 HALF_SETTLED = 10  # earlier examples that halve how far a verb may move
 
 
@@ -57,7 +58,7 @@ class DuetJob(Job):
     @classmethod
     def defaults(cls, device: str, photos: int) -> DuetRecipe:
         """A few photos get more epochs and smaller batches, so that there are steps to learn in."""
-        epochs = int(np.clip(1500 // photos, 10, 60))
+        epochs = int(np.clip(800 // photos, 10, 60))
         schedule = replace(
             DuetRecipe().schedule,
             epochs=epochs,
@@ -145,6 +146,7 @@ class DuetJob(Job):
         self.freedom = 1 / (
             1 + np.array([self.examples[v] for v in self.shape.verbs]) / HALF_SETTLED
         )
+        self.freedom[len(self.freedom) - self.shape.late :] *= LATE_FREEDOM
         self.anchors = [w.detach().clone() for w in self._named(r"\.own")]
 
     def _named(self, pattern: str) -> list[Tensor]:

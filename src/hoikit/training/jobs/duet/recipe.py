@@ -27,7 +27,7 @@ class DuetRecipe(Recipe, frozen=True, kw_only=True, tag="duet"):
     jitter: Weight = 0.07  # of a box's size
     appearance_decay: Weight = 3.0  # weight decay for the layers that read frozen image features
     own_variance: Weight = 1.0  # of the prior on a verb's own weights; 0 also leaves out its probe
-    probe_variance: Weight = 3.0
+    probe_variance: Weight = 1.0
     power: Weight = 2.5  # of the boxes' scores
     soft_nms: bool = True
     precision: Share = 0.78  # that the default threshold should reach on held-out photos
