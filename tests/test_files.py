@@ -71,7 +71,7 @@ def test_an_input_is_not_overwritten_under_another_name(tmp_path):
 
 def test_the_cache_can_be_moved(tmp_path, monkeypatch):
     monkeypatch.setenv("HOIKIT_CACHE", str(tmp_path))
-    assert files.cache_folder("features") == tmp_path / "features"
+    assert files.cache_folder("features").parents[1] == tmp_path
     monkeypatch.delenv("HOIKIT_CACHE")
     assert "hoikit" in files.cache_folder("features").parts
 

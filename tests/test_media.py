@@ -1,4 +1,5 @@
 import io
+import os
 import struct
 import zlib
 from concurrent.futures import ThreadPoolExecutor
@@ -230,14 +231,14 @@ def test_find_images_sorts_and_skips_hidden_files_and_loops(tmp_path):
 
 def test_an_unreadable_folder_is_reported_and_the_rest_are_found(tmp_path, monkeypatch):
     first, _, last = touch(tmp_path, "a.jpg", "locked/b.jpg", "z.jpg")
-    locked, iterdir = tmp_path / "locked", Path.iterdir
+    locked, scandir = tmp_path / "locked", os.scandir
 
     def guarded(folder):  # chmod would not stop root
         if folder == locked:
             raise PermissionError(13, "Permission denied")
-        return iterdir(folder)
+        return scandir(folder)
 
-    monkeypatch.setattr(Path, "iterdir", guarded)
+    monkeypatch.setattr(os, "scandir", guarded)
     assert list(find_images(tmp_path)) == [first, locked, last]
     assert refusal(locked).startswith(f"{locked}: ")
     with pytest.raises(HoikitError, match="locked: Permission denied"):

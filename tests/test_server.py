@@ -76,9 +76,11 @@ def test_every_client_gets_its_own_result(client, detector):
         (b"", {}, 422, "empty"),
         (png(0), {"phrase": "push wheelbarrow"}, 422, "cannot find 'wheelbarrow'"),
         (png(0), {"phrase": ["hold cup"] * 101}, 422, "at most 100"),
+        (png(0), {"phrases": "hold cup"}, 422, "unknown field 'phrases'"),
+        (png(0), {"phrase": "ride hrose"}, 422, "did you mean 'horse'"),
         (png(0), {"threshold": "nan"}, 422, "threshold"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_a_bad_upload_is_told_why(client, content, data, status, cause):
     answer = client.post("/detect", files={"image": ("a.png", content)}, data=data)

@@ -5,6 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
+from difflib import get_close_matches
 from functools import lru_cache
 
 from hoikit.errors import HoikitError
@@ -184,8 +185,10 @@ class Detector:
 
     def _obstacle(self, name: Class, given: bool) -> str | None:
         if self._labels and not given and name[1] not in (None, *self._labels):
+            near = get_close_matches(str(name[1]), self._labels, 1)
+            hint = f"did you mean {near[0]!r}? Or " if near else ""
             return (
-                f"the detector cannot find {name[1]!r} (use a zero-shot --detector such as "
+                f"the detector cannot find {name[1]!r} ({hint}use a zero-shot --detector such as "
                 "google/owlvit-base-patch32, your own --boxes, or `hoikit train detector`)"
             )
         return self._predictor.obstacle(name)

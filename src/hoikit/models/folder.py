@@ -49,7 +49,9 @@ def find_model(name: PathLike) -> Path:
     if not Path(name).is_dir():
         if name in MODELS:
             raise HoikitError(f"{name}: ships no weights; train it and pass the output folder")
-        raise HoikitError(f"{name}: no such model folder")
+        raise HoikitError(f"{name}: no such model folder; the shipped model is duet")
+    if (Path(name) / "run.json").exists() and not (Path(name) / CONFIG).exists():
+        raise HoikitError(f"{name}: its training did not finish; continue it with --resume")
     for part in (CONFIG, MANIFEST if (Path(name) / MANIFEST).exists() else WEIGHTS):
         if not (Path(name) / part).is_file():
             raise HoikitError(f"{name}: is not a model folder: it has no {part}")

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
-from fastapi import FastAPI, File, Form, HTTPException, Response, UploadFile
+from fastapi import FastAPI, File, Form, HTTPException, Request, Response, UploadFile
 from fastapi.responses import FileResponse
 
 from hoikit.errors import HoikitError
@@ -64,6 +64,7 @@ def create_app(
         "/detect", responses={200: {"content": {"application/json": {"schema": scene}}}} | _REFUSALS
     )
     async def detect(
+        request: Request,
         image: Photo,
         phrase: Annotated[
             list[str] | None, Form(max_length=MAX_PHRASES, description="Score only these.")
@@ -71,6 +72,8 @@ def create_app(
         threshold: Annotated[float | None, Form(ge=0, le=1, description="The least score.")] = None,
     ) -> Response:
         """The scene in one photo."""
+        if odd := sorted((await request.form()).keys() - {"image", "phrase", "threshold"}):
+            raise HTTPException(422, f"unknown field {odd[0]!r}; use image, phrase and threshold")
 
         def job(photo: io.BytesIO) -> bytes:
             found = detector.detect(photo, phrases=phrase, threshold=threshold)

@@ -95,6 +95,8 @@ def _without(source: Source, unseen: set[Class], whole_pairs: bool) -> Source:
 
 
 def _read(path: PathLike, part: str, pixels: bool) -> Source:
+    if Path(path).is_dir():
+        raise HoikitError(f"{path}: is a folder; training takes a label file, such as labels.jsonl")
     scenes = list(read_scenes(path, part=part))
     if not scenes:
         raise HoikitError(f"{path}: holds no scenes")

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -29,6 +30,7 @@ from hoikit.training.sources import Source
 log = logging.getLogger(__name__)
 
 LAST, BEST = "checkpoints/last.ckpt", "checkpoints/best.ckpt"
+REPORT_SECONDS = 20  # the bar covers only one epoch, and a log has no bar
 
 
 def rate_factor(schedule: Schedule, step: int, steps: int) -> float:
@@ -109,11 +111,13 @@ class Loop(lightning.LightningModule):
 
 
 class Keeper(Checkpoint):
-    """After each epoch: validate, and save the last and the best state."""
+    """After each epoch: validate, save the last and the best state, and say how long is left."""
 
     def __init__(self, folder: Path, val: Source | None) -> None:
         self.folder, self.val = folder, val
         self.best: dict[str, float] = {}
+        self.started = self.reported = time.monotonic()
+        self.done = 0  # epochs, since this process started
 
     def state_dict(self) -> dict[str, Any]:
         return {"best": self.best}
@@ -133,6 +137,13 @@ class Keeper(Checkpoint):
                 trainer.save_checkpoint(self.folder / BEST, weights_only=True)
         if epoch % schedule.checkpoint_every == 0 or epoch == schedule.epochs:
             trainer.save_checkpoint(self.folder / LAST, weights_only=False)
+        self.done += 1
+        if trainer.is_global_zero and (now := time.monotonic()) - self.reported > REPORT_SECONDS:
+            left = (now - self.started) / self.done * (schedule.epochs - epoch)
+            log.info(
+                "epoch %d of %d, with about %.1f minutes left", epoch, schedule.epochs, left / 60
+            )
+            self.reported = now
 
     def _validate(self, loop: Any, val: Source, epoch: int) -> float:
         loop.network.eval()

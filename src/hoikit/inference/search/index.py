@@ -58,7 +58,7 @@ class Index:
     @staticmethod
     def check(folder: PathLike) -> None:
         if not Path(folder).is_dir():
-            raise HoikitError(f"{folder}: is not a folder")
+            raise HoikitError(f"{folder}: is not a folder; give the phrase, and then the folder")
 
     def __enter__(self) -> Self:
         return self

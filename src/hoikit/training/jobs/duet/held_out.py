@@ -1,5 +1,6 @@
 """What follows the last epoch: calibration and a report, both from held-out answers."""
 
+import logging
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ from hoikit.models.duet.config import Calibration
 from hoikit.scene import Scene
 from hoikit.training import calibration
 from hoikit.training.sources import Source
+
+log = logging.getLogger(__name__)
 
 
 class Verdict(NamedTuple):
@@ -41,6 +44,8 @@ def calibrate(
         threshold = calibration.choose_threshold(
             sigmoid(slope * logits + shift), correct, precision
         )
+    else:
+        log.info("too few held-out pairs are right to calibrate on; label more photos for that")
 
     report = {}
     for source, scenes, each in zip(sources, predictions, judged, strict=True):

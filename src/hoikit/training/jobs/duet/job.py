@@ -58,11 +58,11 @@ class DuetJob(Job):
     @classmethod
     def defaults(cls, device: str, photos: int) -> DuetRecipe:
         """A few photos get more epochs and smaller batches, so that there are steps to learn in."""
-        epochs = int(np.clip(800 // photos, 10, 60))
+        epochs = int(np.clip(800 // photos, 10, 30))
         schedule = replace(
             DuetRecipe().schedule,
             epochs=epochs,
-            batch_size=48 if photos > 300 else 16,
+            batch_size=48 if photos > 300 else 16 if photos > 24 else 8,
             validate_every=epochs // 10,
             checkpoint_every=epochs // 10,
         )
