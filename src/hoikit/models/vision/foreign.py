@@ -17,7 +17,8 @@ from hoikit.models.activations import log_odds, sigmoid
 from hoikit.vocabulary import normalise
 
 STEEPNESS = 2.0
-PERSON_BONUS = 0.0  # zero-shot detectors are far less sure of "person" than of things
+# Log-odds for a zero-shot detector, which is shy, and most of all of "person". Fitted to OWL-ViT.
+THING_BONUS, PERSON_BONUS = 0.5, 1.5
 
 Found = tuple[np.ndarray, list[str], np.ndarray]  # boxes (N, 4) in 0..1, labels, scores (N,)
 
@@ -65,7 +66,8 @@ class ClosedSet:
         with torch.inference_mode(), pretrained.quiet():
             corners, labels, scores = self._find(image, list(wanted))
         margins = log_odds(scores) - log_odds(np.array(self.usual))
-        margins += [0 if self.labels or label != "person" else PERSON_BONUS for label in labels]
+        if not self.labels:
+            margins += [PERSON_BONUS if label == "person" else THING_BONUS for label in labels]
         return corners, list(map(normalise, labels)), sigmoid(STEEPNESS * margins)
 
     def _inputs(self, image: Image, **text: Any) -> Any:
