@@ -12,6 +12,8 @@ import statistics
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
+from unittest import mock
 
 from timing import apart
 
@@ -19,6 +21,7 @@ import hoikit
 from hoikit import pretrained
 from hoikit.inference.backends import open_backend
 from hoikit.media import read_photo
+from hoikit.models.graph import Graph
 from hoikit.models.vision.detector import DetectorSettings, open_detector
 
 
@@ -62,12 +65,16 @@ def measure(model: str, preset: str, device: str, photos: list[Path]) -> float:
 
 
 def arithmetic(photos: list[Path]) -> tuple[float, float]:
-    """The median GFLOP in duet's two large networks, and a large matrix product's GFLOP/s."""
+    """The median GFLOP in duet's networks, and a large matrix product's GFLOP/s."""
     import torch
     from torch.nn.attention import SDPBackend, sdpa_kernel
     from torch.utils.flop_counter import FlopCounterMode
 
-    detector, counts = hoikit.load(device="torch-cpu"), []
+    def frozen(graph: Graph, build: Callable[[Graph], Any] = Graph.build) -> Any:
+        return build(graph).requires_grad_(False)  # the counter fails on weights that want one
+
+    with mock.patch.object(Graph, "build", frozen):
+        detector, counts = hoikit.load(device="torch-cpu"), []
     for photo in photos:
         with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
             detector.detect(photo)
