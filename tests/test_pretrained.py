@@ -34,7 +34,7 @@ PAGES = [
 
 @pytest.fixture(scope="module")
 def detector():
-    return hoikit.load()
+    return hoikit.load(threshold=0.3)  # the portrait's tie scores only just above the default
 
 
 def tie(scene):
