@@ -67,12 +67,13 @@ class DetectionJob:
             write_scenes(self.scenes(detector), self.output)
 
     def scenes(self, detector: Detector, part: slice = slice(None)) -> Iterator[Scene]:
-        names = dict(zip(self.sources, _drawing_names(self.sources), strict=True))
+        drawn = [] if self.drawings is None else self.sources
+        names = dict(zip(drawn, _drawing_names(drawn), strict=True))
         for are_videos, group in groupby(self.sources[part], lambda s: isinstance(s, Video)):
             sources = list(filter(self._nameable, group))
             if are_videos:
                 for video in sources:
-                    yield from self._video(detector, video, names[video])  # type: ignore[arg-type]
+                    yield from self._video(detector, video, names.get(video, ""))  # type: ignore[arg-type]
                 continue
             images = track(sources, "Detecting")
             for scene in detector.stream(images, boxes=self.boxes, on_error=self._failed):
