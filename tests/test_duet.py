@@ -171,9 +171,20 @@ def test_a_run_starts_from_a_trained_head_and_leaves_its_other_verbs(trained, la
         d.detect(tiny.photo(1), phrases="ride horse").interactions[0].score for d in (before, after)
     ]
     assert scores[0] == pytest.approx(scores[1], abs=0.01)
+    assert ("hold", "cup") in after.model.config.taught  # so it is not scored as an untrained class
     assert report["held_out"] == {}  # the start has seen this photo
     with pytest.raises(hoikit.HoikitError, match="other head settings"):
         hoikit.train("duet", output=tmp_path / "other", settings={"head.width": 8}, **options)
+
+
+def test_one_photo_with_one_verb_and_no_negative_trains_from_scratch(small, labels, tmp_path):
+    scene = next(hoikit.read_scenes(labels))
+    scene.instances, scene.interactions = scene.instances[:2], scene.interactions[:1]
+    hoikit.write_scenes([scene], tmp_path / "one.jsonl")
+    options = {"data": tmp_path / "one.jsonl", "settings": small["duet"], "start": "scratch"}
+    hoikit.train("duet", output=tmp_path / "run", **options)
+    found = hoikit.load(tmp_path / "run", threshold=0).detect(scene.image, boxes=scene)
+    assert [triplet.name for triplet in found.triplets()] == [("ride", "horse")]
 
 
 def test_the_shipped_head_is_the_start_unless_it_cannot_be():

@@ -4,6 +4,7 @@ from hoikit import pretrained
 from hoikit.models.folder import ModelConfig
 from hoikit.models.vision.detector import DetectorSettings
 from hoikit.settings import Count, Settings, Share, Weight, Whole
+from hoikit.vocabulary import Class, Vocabulary
 
 
 class FeatureSettings(Settings, frozen=True):
@@ -57,5 +58,10 @@ class Config(ModelConfig, frozen=True, kw_only=True, tag="duet"):
     features: FeatureSettings
     shape: Shape
     calibration: Calibration
+    inherited: tuple[Class, ...] = ()  # the classes that the head that it started from had learnt
     samples: Whole = 0  # that it was trained on, those of the head that it started from included
     examples: tuple[Whole, ...] = ()  # likewise, the labelled pairs of each of the shape's verbs
+
+    @property
+    def taught(self) -> Vocabulary:
+        return Vocabulary((*self.vocabulary, *self.inherited))

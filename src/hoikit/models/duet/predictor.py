@@ -109,8 +109,7 @@ class Predictor:
     def scorer(self, vocabulary: Vocabulary) -> tuple[list[str], Callable[[Sample], Prediction]]:
         """The labels that boxes may have, and a function that scores features that are at hand."""
         config, vectors = self.config, self._embedded(sentences(vocabulary, self.labels))
-        trained = Vocabulary(config.vocabulary)
-        book = Phrasebook(vocabulary, self.labels, vectors, config.shape, trained)
+        book = Phrasebook(vocabulary, self.labels, vectors, config.shape, config.taught)
 
         def score(sample: Sample) -> Prediction:
             answers = ask(self.head, self.probes, sample, book, config.shape)

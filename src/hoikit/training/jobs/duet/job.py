@@ -102,7 +102,9 @@ class DuetJob(Job):
         new = [text for text in sentences(self.vocabulary, labels) if text not in self.vectors]
         self.vectors |= embed_sentences(encoder, new)
         self._build(box_width)
-        self.book = Phrasebook(self.vocabulary, labels, self.vectors, self.shape, self.vocabulary)
+        self.inherited = self.start.config.taught if self.start else Vocabulary(())
+        taught = self.vocabulary | self.inherited
+        self.book = Phrasebook(self.vocabulary, labels, self.vectors, self.shape, taught)
         self._centre_inputs()
         self.composer, self.swapped = None, dict[str, np.ndarray]()
         if recipe.composition.similarity < 1:
@@ -293,6 +295,7 @@ class DuetJob(Job):
             features=replace(self.features, detector=bundled(self.features.detector, folder)),
             shape=self.shape,
             calibration=verdict.calibration,
+            inherited=self.inherited.classes,
             samples=self.size + (start.config.samples if start else 0),
             examples=tuple(counts[verb] for verb in self.shape.verbs),
         )
