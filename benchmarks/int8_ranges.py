@@ -1,13 +1,15 @@
 """Measure what each layer of the frozen networks is given, and write the ranges that int8 needs.
 
-    python benchmarks/int8_ranges.py datasets/wide/train.jsonl [--photos 32]
+    python benchmarks/int8_ranges.py datasets/wide/train.jsonl [--photos 128]
 
-A layer whose output changes by more than a twentieth in int8 is left out, and stays in float.
+A layer whose output changes by more than a twentieth in int8 stays in float, unless it is enough
+that its widest inputs do. DETR's blocks lose the units that never fire.
 """
 
 import argparse
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
+from copy import deepcopy
 from fnmatch import fnmatchcase
 
 import numpy as np
@@ -19,14 +21,50 @@ from hoikit import pretrained, read_scenes
 from hoikit.media import read_photo
 from hoikit.models.vision import RANGES, pixels
 from hoikit.models.vision.detr import Detr
-from hoikit.models.vision.int8 import Int8
+from hoikit.models.vision.int8 import Int8, Unit
 from hoikit.models.vision.siglip import RegionEncoder
 
 TOLERANCE = 0.05
+OUTLIERS = 64
+
+
+def without_dead(seen: Tensor) -> Tensor:
+    """Each photo's low, high and mean of a block's units (N, 3, H) -> their kinds.
+
+    Units that fire rarely must stay: they fire on the few cells that hold an object.
+    """
+    highs = seen[:, 1].amax(0)
+    dead = highs.argsort()[: int((highs == 0).sum()) // 16 * 16]  # kernels take 16 at a time
+    return torch.full(highs.shape, Unit.USUAL).index_fill(0, dead, Unit.DEAD)
+
+
+def without_outliers(layer: nn.Linear, seen: Tensor) -> Tensor:
+    reach = (seen[:, 1].amax(0) - seen[:, 0].amin(0)) * layer.weight.norm(dim=0)
+    return torch.full(reach.shape, Unit.USUAL).index_fill(0, reach.topk(OUTLIERS)[1], Unit.OUTLIER)
+
+
+def limits(seen: Tensor) -> Tensor:
+    """Clipping a rare high value costs more than coarser steps do."""
+    low, high, mean = seen.unbind(1)
+    return torch.stack([low.quantile(0.01, 0), high.quantile(0.99, 0), mean.mean(0)]).half()
+
+
+def change(layer: nn.Module, seen: Tensor, inputs: Tensor, kinds: Tensor | None = None) -> float:
+    """What int8 does to the layer's output, as a share of it."""
+    axis, size = -1 if isinstance(layer, nn.Linear) else 1, layer(inputs)
+    if kinds is not None:
+        usual, layer = kinds == Unit.USUAL, deepcopy(layer)
+        layer.weight.data, seen, inputs = (
+            layer.weight[:, usual],
+            seen[..., usual],
+            inputs[..., usual],
+        )
+    error = Int8(layer, limits(seen))(inputs) - layer(inputs)
+    return float((error.norm(dim=axis) / size.norm(dim=axis)).mean())
 
 
 def measure(
-    network: nn.Module, patterns: list[str], photos: Iterable[tuple[np.ndarray, ...]]
+    network: nn.Module, patterns: list[str], photos: Sequence[tuple[np.ndarray, ...]]
 ) -> dict[str, Tensor]:
     layers = {
         layer: name
@@ -47,15 +85,19 @@ def measure(
         hook.remove()
     ranges = {}
     for layer, name in layers.items():
-        low, high, mean = torch.stack(seen[layer]).unbind(1)
-        found = torch.stack([low.quantile(0.1, 0), high.quantile(0.9, 0), mean.mean(0)]).half()
-        axis = -1 if isinstance(layer, nn.Linear) else 1
-        exact, rough = layer(last[layer]), Int8(layer, found)(last[layer])
-        error = ((rough - exact).norm(dim=axis) / exact.norm(dim=axis)).mean()
-        if error <= TOLERANCE:
-            ranges[name] = found
-        else:
+        rows, kinds = torch.stack(seen[layer]), None
+        if name.endswith(".fc2") and isinstance(network, Detr):
+            kinds = without_dead(rows)
+        elif name.endswith(".fc2") and change(layer, rows, last[layer]) > TOLERANCE:
+            kinds = without_outliers(layer, rows)
+        if (error := change(layer, rows, last[layer], kinds)) > TOLERANCE:
             print(f"{name}: changes by {error:.1%}, and stays in float")
+        elif kinds is None:
+            ranges[name] = limits(rows)
+        else:
+            ranges[name.removesuffix(".fc2")] = kinds.byte()
+            ranges[name] = limits(rows[..., kinds == Unit.USUAL])
+            print(f"{name}: has {(kinds == Unit.USUAL).sum()} of its {len(kinds)} inputs in int8")
     return ranges
 
 
@@ -63,16 +105,19 @@ def measure(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("labels")
-    parser.add_argument("--photos", type=int, default=32)
+    parser.add_argument("--photos", type=int, default=128)
     arguments = parser.parse_args()
     scenes = list(read_scenes(arguments.labels))[: arguments.photos]
     photos = [read_photo(scene.image, 480).pixels for scene in scenes]
-    inputs = (pixels.detr_inputs(p, pixels.fit(*p.size, 480, 800), 256) for p in photos)
-    patterns = ["*backbone*.layer[1-4].*", "*.input_projection", "*encoder.layers.*.mlp.*"]
+    inputs = [pixels.detr_inputs(p, pixels.fit(*p.size, 480, 800), 256) for p in photos]
+    patterns = ["*backbone*", "*.input_projection", "*.mlp.*", "*encoder.layers.*"]
+    patterns += ["*.encoder_attn.[kv]_proj"]
     save_file(measure(Detr(pretrained.DETR).eval(), patterns, inputs), RANGES[pretrained.DETR])
-    inputs = ((pixels.resize(p, (224, 224)), np.ones((1, 196), np.float32)) for p in photos)
+    inputs = [(pixels.resize(p, (224, 224)), np.ones((1, 196), np.float32)) for p in photos]
     encoder = RegionEncoder(pretrained.SIGLIP).eval()
-    save_file(measure(encoder, ["*encoder.layers.*"], inputs), RANGES[pretrained.SIGLIP])
+    # Layers 8 to 10 answer a new photo with spikes that no range covers, so their fc2 is left out.
+    patterns = ["*encoder*_proj", "*encoder*.fc1", "*layers.[0-7].*.fc2", "*layers.11.*.fc2"]
+    save_file(measure(encoder, patterns, inputs), RANGES[pretrained.SIGLIP])
 
 
 if __name__ == "__main__":

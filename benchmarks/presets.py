@@ -24,7 +24,9 @@ def pair_aps(name: str | Path, preset: str, labels: Path) -> dict[str, float]:
     model, scenes = open_model(name, "cpu", preset=preset), list(hoikit.read_scenes(labels))
     extract, side = model.predictor.extract, model.predictor.short_side
     views = [View(scene.image) for scene in scenes]
-    paths = cached(views, extract.identity, lambda view: extract(view.read(side))._asdict())
+    paths = cached(
+        views, extract.identity, lambda view: extract(view.read(side))._asdict(), extract.width
+    )
     _, score = model.predictor.scorer(hoikit.Vocabulary(model.config.vocabulary))
     found = (
         score(Sample(Features(**read_arrays(path)), (s.width, s.height))).scene(

@@ -1,6 +1,6 @@
 """Time hoikit from file to scene beside the least that its peers run, on the same photos.
 
-    python benchmarks/speed.py PHOTOS... [--model DIR]... [--preset NAME]... [--device D]
+    python benchmarks/speed.py PHOTOS... [--model DIR]... [--preset NAME]...
 
 The baseline is stock DETR-R50 in eager float32 PyTorch with a short side of 800, and no interaction
 head at all. The tuned peer is that network in OpenVINO, in bf16 where the processor has it. Each
@@ -25,36 +25,35 @@ from hoikit.models.graph import Graph
 from hoikit.models.vision.detector import DetectorSettings, open_detector
 
 
-def stock_detr(device: str) -> Callable[[Path], object]:
-    import torch
+def stock_pixels(path: Path) -> Any:
     from PIL import Image
     from torchvision.transforms.v2 import functional
+
+    image = functional.resize(Image.open(path).convert("RGB"), 800, max_size=1333)
+    pixels = functional.to_image(image) / 255
+    return functional.normalize(pixels, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
+
+
+def stock_detr() -> Callable[[Path], object]:
+    import torch
     from transformers import DetrForObjectDetection
 
-    model = pretrained.load_pretrained(DetrForObjectDetection, pretrained.DETR).to(device)
-
-    @torch.inference_mode()
-    def run(path: Path) -> object:
-        image = functional.resize(Image.open(path).convert("RGB"), 800, max_size=1333)
-        pixels = functional.to_image(image).to(device) / 255
-        pixels = functional.normalize(pixels, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
-        return model(pixels[None]).logits.cpu()
-
-    return run
+    model = pretrained.load_pretrained(DetrForObjectDetection, pretrained.DETR)
+    return torch.inference_mode()(lambda path: model(stock_pixels(path)[None].contiguous()))
 
 
-def tuned_detr(device: str) -> Callable[[Path], object]:
-    detector = open_detector(DetectorSettings(short_side=800, long_side=1333), open_backend(device))
+def tuned_detr() -> Callable[[Path], object]:
+    detector = open_detector(DetectorSettings(short_side=800, long_side=1333), open_backend("cpu"))
     return lambda path: detector(read_photo(path))
 
 
 PEERS = {"stock DETR": stock_detr, "tuned DETR": tuned_detr}
 
 
-def measure(model: str, preset: str, device: str, photos: list[Path]) -> float:
+def measure(model: str, preset: str, photos: list[Path]) -> float:
     """Median milliseconds a photo."""
     peer = PEERS.get(model)
-    run = peer(device) if peer else hoikit.load(model, device=device, preset=preset).detect
+    run = peer() if peer else hoikit.load(model, device="cpu", preset=preset).detect
     run(photos[0])
     times = []
     for photo in photos:
@@ -93,7 +92,6 @@ def main() -> None:
     parser.add_argument("photos", type=Path, nargs="+")
     parser.add_argument("--model", action="append", default=[], help="besides duet")
     parser.add_argument("--preset", action="append", default=[], help="besides the default")
-    parser.add_argument("--device", default="cpu")
     arguments = parser.parse_args()
     contenders = [(name, "default") for name in (*PEERS, "duet", *arguments.model)]
     contenders[3:3] = [("duet", preset) for preset in arguments.preset]
@@ -102,16 +100,13 @@ def main() -> None:
         + "|---" * 5
         + "|"
     )
-    results = [apart(measure, *each, arguments.device, arguments.photos) for each in contenders]
+    results = [apart(measure, *each, arguments.photos) for each in contenders]
     (stock, _), (tuned, _), (duet, _), *_ = results
     for (model, preset), (took, memory) in zip(contenders, results, strict=True):
         name = model if preset == "default" else f"{model}, {preset}"
         print(f"| {name} | {took:.0f} | {stock / took:.1f} | {tuned / took:.1f} | {memory:.2f} |")
-    if arguments.device == "cpu":
-        (work, peak), _ = apart(arithmetic, arguments.photos[:5])
-        print(
-            f"\nduet: {work:.0f} GFLOP, at {work / duet * 1000 / peak:.0%} of {peak:.0f} GFLOP/s."
-        )
+    (work, peak), _ = apart(arithmetic, arguments.photos[:5])
+    print(f"\nduet: {work:.0f} GFLOP, at {work / duet * 1000 / peak:.0%} of {peak:.0f} GFLOP/s.")
 
 
 if __name__ == "__main__":

@@ -26,8 +26,8 @@ def measure(arguments: argparse.Namespace, plain: bool) -> float:
     sources = read_sources([arguments.labels])
     changes |= {"composition.similarity": 1.0}
     job_class, recipe = resolve("phrasehoi", changes, "cuda", sources.photo_count)
-    speed_up = (lambda detr: detr) if plain else phrasehoi.speed_up_training
-    with mock.patch.object(phrasehoi, "speed_up_training", speed_up):
+    speed_up = (lambda detr: detr) if plain else phrasehoi.streamline
+    with mock.patch.object(phrasehoi, "streamline", speed_up):
         job = job_class.create(recipe, sources, arguments.device)
     network, loader = job.network.to(arguments.device).train(), Batches(job, 0)
     batches = [torch.utils.data.default_convert(loader[step]) for step in range(STEPS)]

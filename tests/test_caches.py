@@ -1,12 +1,17 @@
-"""Caches under strain: damage, a full disk, two processes and an upgrade."""
+"""Caches under strain: damage, a kill, a full disk, two processes and an upgrade."""
 
+import os
 import resource
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 import tiny
 
 from hoikit import files
+from hoikit.models.folder import read_arrays
+from hoikit.training.cache import View, cached
 
 
 @pytest.fixture
@@ -32,6 +37,44 @@ def test_a_full_disk_then_two_processes_then_cut_off_files(run, tmp_path):
             path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     again = run()
     assert again.stdout == first.stdout, again.stderr
+
+
+# Kills the whole run at the first write of a kind that it has not yet been killed in, with half of
+# the bytes on the disk.
+KILLER = """
+import os, pathlib, signal, sys
+
+def watch(event, arguments):
+    if event == "os.rename" and os.environ["HOIKIT_CACHE"] in str(arguments[1]):
+        scratch, target = map(pathlib.Path, arguments[:2])
+        mark = pathlib.Path(__file__).with_name("killed" + target.suffix)
+        if not mark.exists():
+            mark.touch()
+            for file in scratch.iterdir() if scratch.is_dir() else [scratch]:
+                os.truncate(file, file.stat().st_size // 2)
+            os.killpg(0, signal.SIGKILL)
+
+sys.addaudithook(watch)
+"""
+
+
+def test_a_kill_in_each_kind_of_write(run, tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text(KILLER)
+    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    *killed, last = (run(env=environment, start_new_session=True) for _ in range(4))
+    assert [result.returncode for result in killed] == [-signal.SIGKILL] * 3
+    assert {path.suffix for path in tmp_path.glob("killed*")} == {"", ".blob", ".npy"}
+    assert not [path for path in (tmp_path / "cache").rglob(".*") if path.is_dir()]
+    monkeypatch.undo()  # back to the session's cache, which nothing has disturbed
+    assert "feed" in last.stdout and last.stdout == run().stdout, last.stderr
+
+
+def test_features_that_are_cut_off_are_extracted_again(tmp_path):
+    tiny.photo(1).save(tmp_path / "a.png")
+    arguments = [View(str(tmp_path / "a.png"))], "cut off", lambda _: {"x": np.arange(99)}
+    (path,) = cached(*arguments)
+    path.write_bytes(path.read_bytes()[:-8])
+    assert read_arrays(cached(*arguments)[0])["x"].tolist() == list(range(99))
 
 
 def test_an_upgrade_starts_afresh(monkeypatch):

@@ -365,3 +365,39 @@ def test_long_scenes_in_a_file_named_json(tmp_path):
     scenes = [Scene(str(tmp_path / name), 9, 9, RIDING[0], RIDING[1] * 3000) for name in "ab"]
     write_scenes(scenes, tmp_path / "a.json")
     assert list(read_scenes(tmp_path / "a.json")) == scenes
+
+
+def coco(**relation):
+    """Sparse ids, in no order, and the person is not the first category."""
+    images = [{"id": n, "file_name": f"{n}.jpg", "width": 96, "height": 64} for n in (40, 7)]
+    boxes = [(900, 7, 0, [26, 18, 48, 32]), (5, 40, 0, [0, 0, 9, 9]), (0, 7, 31, [20, 12, 48, 34])]
+    keys = "id", "image_id", "category_id", "bbox"
+    return {
+        "images": images,
+        "categories": [{"id": 0, "name": "Horse"}, {"id": 31, "name": "person"}],
+        "annotations": [dict(zip(keys, box, strict=True)) for box in boxes],
+        "relation_categories": [{"id": 12, "name": "ride"}],
+        "relations": [
+            {"subject_id": 0, "object_id": 900, "category_id": 12} | relation,
+            {"subject_id": 0, "object_id": None, "verb": "wave"},
+        ],
+    }
+
+
+def test_coco_with_relations(tmp_path):
+    (tmp_path / "a.json").write_text(json.dumps(coco()))
+    idle, busy = read_scenes(tmp_path / "a.json")
+    assert (idle.image, len(idle.instances), idle.interactions) == (str(tmp_path / "40.jpg"), 1, [])
+    assert busy.instances == RIDING[0][::-1]
+    assert busy.interactions == [Interaction(1, "ride", 0), Interaction(1, "wave", None)]
+
+
+@pytest.mark.parametrize(
+    ("field", "value"), [("subject_id", 1), ("object_id", 1), ("object_id", 5), ("category_id", 0)]
+)
+def test_a_dangling_coco_relation_is_named_by_image_and_field(tmp_path, field, value):
+    (tmp_path / "a.json").write_text(json.dumps(coco(**{field: value})))
+    with pytest.raises(
+        HoikitError, match=rf"a\.json: image '7\.jpg': relations\.{field}: {value} "
+    ):
+        list(read_scenes(tmp_path / "a.json"))

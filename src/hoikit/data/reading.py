@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hoikit.data import streams
-from hoikit.data.formats import flat, hico, jsonl, label_studio, odgt, ppdm, vcoco
+from hoikit.data.formats import coco_relations, flat, hico, jsonl, label_studio, odgt, ppdm, vcoco
 from hoikit.data.origin import Origin
 from hoikit.data.unpickling import unpickle
 from hoikit.data.validity import find_fault
@@ -82,8 +82,10 @@ def _from_document(origin: Origin, content: Any) -> Iterator[Scene]:
         if "filenames" in content:
             return hico.read_hicodet(origin, content)
         if "images" in content and "annotations" in content:
+            if "relations" in content:
+                return coco_relations.read(origin, content)
             raise origin.error(
-                "holds COCO boxes but no interactions; with V-COCO, pass it as --coco"
+                "holds COCO boxes but no 'relations' list; with V-COCO, pass it as --coco"
             )
         content = [content]
     if content == []:

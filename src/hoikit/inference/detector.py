@@ -3,7 +3,7 @@
 import logging
 import os
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, Sized
 from contextlib import closing
 from difflib import get_close_matches
 from functools import lru_cache
@@ -13,13 +13,14 @@ from hoikit.files import PathLike
 from hoikit.inference.opening import OpenModel, open_model
 from hoikit.inference.own_boxes import BoxSource, box_finder
 from hoikit.inference.own_detector import OwnDetector
-from hoikit.inference.sources import Sources, expand
+from hoikit.inference.sources import Source, Sources, expand
 from hoikit.inference.tracking import Tracker
 from hoikit.language.parsing import object_name, parse_phrase
 from hoikit.media import ImageSource, Photo, read_photo
 from hoikit.models.prediction import Predict, Prediction
+from hoikit.overlap import overlap
 from hoikit.scene import Scene
-from hoikit.video import Video
+from hoikit.video import Frame, Video
 from hoikit.vocabulary import Class, Vocabulary
 
 log = logging.getLogger(__name__)
@@ -63,7 +64,7 @@ def _checked(threshold: float) -> float:
 
 
 class Detector:
-    """Finds interactions. Each photo is processed alone, so no result depends on another."""
+    """Finds interactions. Photos are never padded to one size, so no result depends on another."""
 
     def __init__(
         self,
@@ -79,6 +80,7 @@ class Detector:
         self._own = Vocabulary(model.config.vocabulary)
         self._labels = finder.labels if finder else model.predictor.labels
         self._short_side = (finder or model.predictor).short_side
+        self.width = 1 if finder else model.backend.width  # a tokenizer cannot be shared by threads
         self._prepared = lru_cache(maxsize=8)(self._prepare)
         self._typed = phrases is not None
         self.vocabulary = self._classes(vocabulary, phrases, self._own)
@@ -122,12 +124,17 @@ class Detector:
             raise HoikitError(f"the stride must be at least 1, not {stride}")
         score = self._scorer(vocabulary, phrases, boxes)
         failures: list[str] = []
-        for source in expand(sources):
+
+        def look(source: Source) -> Iterable[Scene]:
+            if isinstance(source, Video):
+                return self._watch(source, score, least, stride)
+            return [self._describe(source, score, least)]
+
+        # An iterator may wait for its next photo, or fill one array again, so it is not read ahead.
+        width = self.width if isinstance(sources, Sized | os.PathLike) else 1
+        for scenes in overlap(look, expand(sources), width):
             try:
-                if isinstance(source, Video):
-                    yield from self._watch(source, score, least, stride)
-                else:
-                    yield self._describe(source, score, least)
+                yield from scenes()
             except HoikitError as error:
                 if on_error is None:
                     failures.append(str(error))
@@ -150,11 +157,14 @@ class Detector:
         return scene if path else scene.attach(photo.pixels)
 
     def _watch(self, video: Video, score: Scorer, least: float, stride: int) -> Iterator[Scene]:
+        def look(frame: Frame) -> tuple[Frame, Prediction]:
+            return frame, score(frame.photo, video.name, frame.number)
+
         follow = Tracker()
         with closing(video.frames(self._short_side, stride)) as frames:
-            for frame in frames:
-                photo = frame.photo
-                found, tracks = follow(frame, score(photo, video.name, frame.number))
+            for result in overlap(look, frames, self.width if video.is_file else 1):
+                frame, found = result()
+                photo, (found, tracks) = frame.photo, follow(frame, found)
                 scene = found.scene(video.name, photo.width, photo.height, least, tracks)
                 scene.frame, scene.time = frame.number, round(frame.time, 4)
                 yield scene if video.is_file else scene.attach(photo.pixels)

@@ -73,7 +73,7 @@ class _Twins:
 
     def __init__(self, original: Any, exported: Any, folder: Path) -> None:
         self.original, self.exported, self.folder = original, exported, folder
-        self.precision = original.precision
+        self.precision, self.width = original.precision, 1
         self.signatures: dict[str, Any] = {}
         self.differences: dict[str, float] = {}
 

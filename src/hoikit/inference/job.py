@@ -75,8 +75,8 @@ class DetectionJob:
                 for video in sources:
                     yield from self._video(detector, video, names.get(video, ""))  # type: ignore[arg-type]
                 continue
-            images = track(sources, "Detecting")
-            for scene in detector.stream(images, boxes=self.boxes, on_error=self._failed):
+            found = detector.stream(sources, boxes=self.boxes, on_error=self._failed)
+            for scene in track(found, "Detecting", len(sources)):
                 if self.drawings is not None:
                     with atomic(self.drawings / names[Path(scene.image)]) as scratch:
                         scene.draw().save(scratch, quality=92)

@@ -16,7 +16,8 @@ class Graph:
     """A network, described without importing PyTorch, so that a cached conversion can stand in.
 
     The module that `builder(*arguments)` returns takes tensors and returns a tuple of tensors. Its
-    `example()` gives one (tensor, axes that may vary) for each input.
+    `example()` gives one (tensor, axes that may vary) for each input. Unless it is `exact`, it also
+    takes several photos' inputs joined along the first axis, and joins their outputs likewise.
     """
 
     name: str  # among its model's networks, and of its file in an export
@@ -43,6 +44,7 @@ class Graph:
 
 class Backend(Protocol):
     precision: str  # names the arithmetic, for the keys of cached results
+    width: int  # how many photos to work on at once, each in a thread, when there are many
 
     def load(self, graph: Graph) -> Runner:
         """A function from the network's inputs to its outputs, all as arrays."""

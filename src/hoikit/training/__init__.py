@@ -36,7 +36,6 @@ def train(
     from hoikit.training import run
     from hoikit.training.recipe import read_changes, resolve
     from hoikit.training.sources import read_sources
-    from hoikit.training.trainer import check_batch, fit
 
     folder, leader = Path(output), launch.rank() == 0
     if leader:
@@ -46,6 +45,8 @@ def train(
     resumed = folder / run.RECIPE if resume else None
     settings = read_changes(settings) | ({} if start is None else {"start": os.fspath(start)})
     job_class, chosen = resolve(recipe, settings, device, sources.photo_count, epochs, resumed)
+    from hoikit.training.trainer import check_batch, fit  # slow, so only once the input is sound
+
     check_batch(chosen.schedule)
     if resume:
         run.check_unchanged(folder, chosen, sources)

@@ -5,11 +5,13 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
+from safetensors import SafetensorError, safe_open
 
 from hoikit import launch
 from hoikit.files import cache_folder, digest, file_digest
 from hoikit.media import Photo, read_photo
 from hoikit.models.folder import write_arrays
+from hoikit.overlap import overlap
 from hoikit.progress import track
 
 REVISION = 1  # raise this when an extractor computes something else from the same settings
@@ -28,17 +30,31 @@ class View(msgspec.Struct, frozen=True):
 
 
 def cached(
-    views: Sequence[View], identity: object, extract: Callable[[View], Arrays]
+    views: Sequence[View], identity: object, extract: Callable[[View], Arrays], width: int = 1
 ) -> list[Path]:
     """The file that holds each view's features, extracting those that are missing."""
     folder = cache_folder("features") / digest(REVISION, identity)
     paths = [
         folder / f"{digest(file_digest(view.image), view.given)}.safetensors" for view in views
     ]
-    missing = [(view, path) for view, path in zip(views, paths, strict=True) if not path.exists()]
+    missing = [(view, path) for view, path in zip(views, paths, strict=True) if not _is_whole(path)]
+
+    def store(entry: tuple[View, Path]) -> None:
+        if not _is_whole(entry[1]):
+            write_arrays(entry[1], extract(entry[0]))
+
     # The processes of one run start at different places, and skip what the others have done.
     start = len(missing) * launch.rank() // launch.processes()
-    for view, path in track(missing[start:] + missing[:start], "Extracting features"):
-        if not path.exists():
-            write_arrays(path, extract(view))
+    results = overlap(store, missing[start:] + missing[:start], width)
+    for result in track(results, "Extracting features", len(missing)):
+        result()
     return paths
+
+
+def _is_whole(path: Path) -> bool:
+    """Opening reads only the header, and checks the file's length against it."""
+    try:
+        with safe_open(path, "numpy"):
+            return True
+    except (OSError, SafetensorError):
+        return False

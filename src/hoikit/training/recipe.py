@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from importlib import import_module
+from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,6 +19,7 @@ from hoikit.settings import Count, Settings, Share, Weight, Whole
 TRAINABLE = (*MODELS, "detector")
 SHIPPED = Path(__file__).parent / "recipes"
 MAX_DEPTH = 8  # of `extends`, and of nested keys
+MAX_KEYS = 1000  # YAML's aliases can make a few lines stand for billions
 
 
 class Schedule(Settings, frozen=True):
@@ -58,6 +60,13 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, An
             yield f"{prefix}{key}", value
 
 
+def _keys(tree: Mapping[str, Any], source: object) -> dict[str, Any]:
+    keys = list(islice(flatten(tree), MAX_KEYS + 1))
+    if len(keys) > MAX_KEYS:
+        raise HoikitError(f"{source}: has over {MAX_KEYS:,} settings")
+    return dict(keys)
+
+
 def read_recipe(name: PathLike, depth: int = 0) -> dict[str, Any]:
     """The dotted keys that a model's name, a shipped recipe's name or a YAML file sets."""
     if name in TRAINABLE:
@@ -74,7 +83,7 @@ def read_recipe(name: PathLike, depth: int = 0) -> dict[str, Any]:
     tree = _parse(path.read_bytes(), path)
     if not isinstance(tree, dict):
         raise HoikitError(f"{path}: a recipe is a mapping that starts like 'model: duet'")
-    keys = dict(flatten(tree))
+    keys = _keys(tree, path)
     if base := keys.pop("extends", None):
         beside = path.parent / str(base)
         keys = read_recipe(beside if beside.is_file() else str(base), depth + 1) | keys
@@ -92,7 +101,7 @@ def read_changes(changes: Changes) -> dict[str, Any]:
         if not equals:
             raise HoikitError(f"{change}: a setting is written key=value")
         keys[key.strip()] = _parse(value, change)
-    return dict(flatten(keys))
+    return _keys(keys, "--set")
 
 
 def apply(defaults: Recipe, keys: Mapping[str, Any]) -> Any:

@@ -18,9 +18,13 @@ def open_backend(device: str = "auto") -> Backend:
         from hoikit.inference.backends.openvino import OpenVinoBackend
 
         return OpenVinoBackend()
-    from hoikit.inference.backends.pytorch import TorchBackend
+    if device == "torch-cpu":
+        from hoikit.inference.backends.pytorch import TorchBackend
 
-    return TorchBackend(device.removeprefix("torch-"))
+        return TorchBackend()
+    from hoikit.inference.backends.cuda import CudaBackend
+
+    return CudaBackend(device)
 
 
 def resolve_device(device: str) -> str:
@@ -30,7 +34,7 @@ def resolve_device(device: str) -> str:
     if device == "auto":
         device = "cuda" if _gpus() else "cpu"
     if device == "cuda" and (rank := launch.local_rank()):
-        device = f"cuda:{rank}"
+        device = f"cuda:{rank % max(_gpus(), 1)}"  # one process cannot keep a fast card busy
     if device.startswith("cuda") and int(device.partition(":")[2] or 0) >= (count := _gpus()):
         raise HoikitError(f"device {device} is not available: PyTorch sees {count} CUDA devices")
     return device

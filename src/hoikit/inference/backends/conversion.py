@@ -84,7 +84,8 @@ def _store(graph: Graph) -> None:
     path.parent.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.parent.with_suffix(".lock")):
         if not path.exists():  # another process may have finished while we waited
-            shutil.rmtree(path.parent, ignore_errors=True)
+            for remains in path.parents[1].glob(f"*{path.parent.name}"):  # of a killed process
+                shutil.rmtree(remains, ignore_errors=True)
             model = _convert(graph)
             with atomic(path.parent) as scratch:
                 scratch.mkdir()

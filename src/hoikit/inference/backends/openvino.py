@@ -1,8 +1,8 @@
 """The tuned CPU path: OpenVINO, in int8 or bfloat16 where they are faster."""
 
-import os
 import platform
 import threading
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -15,8 +15,10 @@ from hoikit.errors import HoikitError
 from hoikit.files import atomic, digest
 from hoikit.inference.backends.conversion import convert_missing, discard, location, ov
 from hoikit.models.graph import Graph, Runner
+from hoikit.overlap import overlapping
 
 _PROCESSOR = "FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES"
+MOST_STREAMS = 8  # each holds a photo's feature maps
 
 
 class OpenVinoBackend:
@@ -26,10 +28,13 @@ class OpenVinoBackend:
         self._core, self._exported = ov.Core(), exported
         self._int8 = int8 and platform.machine().lower() in ("x86_64", "amd64")
         self.precision = f"openvino-{self.number}"
+        cores = self._core.get_property("CPU", "RANGE_FOR_STREAMS")[1]
+        self._threads = max(cores // launch.local_processes(), 1)
+        self.width = min(self._threads, MOST_STREAMS)
         self._graphs: list[Graph] = []
-        self._requests: dict[int, Any] = {}
+        self._compiled: dict[tuple[int, int], Any] = {}  # by graph and number of streams
         self._mapped: list[np.ndarray] = []  # compiled networks read their weights from these
-        self._turn = threading.RLock()  # one network already uses every core
+        self._compiling = threading.Lock()
 
     @property
     def number(self) -> str:
@@ -45,44 +50,54 @@ class OpenVinoBackend:
         if not graph.traceable:
             from hoikit.inference.backends.pytorch import TorchBackend
 
-            return TorchBackend("cpu").load(graph)
-        index = len(self._graphs)
+            return TorchBackend().load(graph)
+        index, requests = len(self._graphs), defaultdict[int, list[Any]](list)
         self._graphs.append(self.adapt(graph))
 
         def run(*inputs: np.ndarray) -> tuple[np.ndarray, ...]:
-            with self._turn:
-                if index not in self._requests:
-                    self._requests[index] = self._compile(self._graphs[index])
-                return self._requests[index].infer(list(inputs), share_inputs=True).to_tuple()
+            # One photo is done soonest on all the cores, and many with a core each.
+            streams = self.width if overlapping() else 1
+            try:
+                request = requests[streams].pop()
+            except IndexError:
+                request = self._network(index, streams).create_infer_request()
+            outputs = request.infer(list(inputs), share_inputs=True).to_tuple()
+            requests[streams].append(request)
+            return outputs
 
         return run
 
     def prepare(self) -> None:
-        with self._turn:
-            waiting = {n: graph for n, graph in enumerate(self._graphs) if n not in self._requests}
-            if self._exported is None:
-                convert_missing(list(waiting.values()))
-            self._requests |= {n: self._compile(graph) for n, graph in waiting.items()}
+        waiting = [n for n in range(len(self._graphs)) if (n, 1) not in self._compiled]
+        if self._exported is None:
+            convert_missing([self._graphs[index] for index in waiting])
+        for index in waiting:
+            self._network(index, 1)
 
-    def _compile(self, graph: Graph) -> Any:
+    def _network(self, index: int, streams: int) -> Any:
+        with self._compiling:
+            if (index, streams) not in self._compiled:
+                self._compiled[index, streams] = self._compile(self._graphs[index], streams)
+            return self._compiled[index, streams]
+
+    def _compile(self, graph: Graph, streams: int) -> Any:
+        number = "f32" if graph.exact else self.number
         options = {
-            "INFERENCE_PRECISION_HINT": "f32" if graph.exact else self.number,
-            "PERFORMANCE_HINT": "LATENCY",
+            "INFERENCE_PRECISION_HINT": number,
+            "NUM_STREAMS": streams,
             "ENABLE_CPU_PINNING": False,  # pinned threads of two processes would share the cores
         }
         if launch.local_processes() > 1:
-            options["INFERENCE_NUM_THREADS"] = max(
-                (os.cpu_count() or 1) // launch.local_processes(), 1
-            )
+            options["INFERENCE_NUM_THREADS"] = self._threads
         if self._exported is not None:
-            return self._read(self._exported / graph.onnx, options).create_infer_request()
+            return self._read(self._exported / graph.onnx, options)
         # Compiling an int8 network takes seconds. Its result is only valid on the same processor.
         processor = [self._core.get_property("CPU", name) for name in _PROCESSOR]
-        kept = location(graph).with_name(f"{digest(options, processor)}.blob")
+        kept = location(graph).with_name(f"{digest(number, processor)}.blob")
         with suppress(OSError, ValueError, RuntimeError):
             self._mapped.append(np.memmap(kept, mode="c"))
             mapped = ov.Tensor(self._mapped[-1], shared_memory=True)
-            return self._core.import_model(mapped, "CPU", options).create_infer_request()
+            return self._core.import_model(mapped, "CPU", options)
         convert_missing([graph])
         try:
             compiled = self._read(location(graph), options)
@@ -92,7 +107,7 @@ class OpenVinoBackend:
             compiled = self._read(location(graph), options)
         with suppress(OSError), atomic(kept) as scratch:
             scratch.write_bytes(compiled.export_model().getbuffer())
-        return compiled.create_infer_request()
+        return compiled
 
     def _read(self, path: Path, options: dict[str, Any]) -> Any:
         try:

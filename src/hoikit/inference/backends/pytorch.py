@@ -1,4 +1,4 @@
-"""Networks as they were written: mixed precision on CUDA, float32 on a CPU."""
+"""Networks as they were written, one call at a time."""
 
 from dataclasses import replace
 
@@ -21,15 +21,12 @@ def runner(network: torch.nn.Module, mixed: bool = False) -> Runner:
 
 
 class TorchBackend:
-    def __init__(self, device: str) -> None:
-        self.device = torch.device(device)
-        self.mixed = self.device.type == "cuda"
-        self.precision = "torch-f16" if self.mixed else "torch-f32"
+    """The float32 reference, on a CPU."""
+
+    precision, width = "torch-f32", 1
 
     def load(self, graph: Graph) -> Runner:
-        return runner(
-            replace(graph, ranges=None).build().to(self.device), self.mixed and not graph.exact
-        )
+        return runner(replace(graph, ranges=None).build())
 
     def prepare(self) -> None:
         """Nothing is left to do: `load` builds each network at once."""

@@ -25,6 +25,7 @@ from hoikit.models.duet.inputs import Sample
 from hoikit.models.duet.probes import views_of
 from hoikit.models.folder import pack_arrays, unpack_arrays
 from hoikit.models.prediction import Prediction
+from hoikit.overlap import overlap
 from hoikit.progress import track
 from hoikit.scene import Instance, Interaction, Scene
 from hoikit.vocabulary import Class, Vocabulary
@@ -82,13 +83,23 @@ class Index:
             raise HoikitError(f"{self.folder}: holds no images")
         self.store.forget(name for name, stamp in known.items() if stamps.get(name) != stamp)
         waiting = [name for name, stamp in stamps.items() if known.get(name) != stamp]
-        for name in track(waiting, "Indexing"):
+        if not waiting:
+            return 0
+        look = self.look
+
+        def entry(name: str) -> tuple[str, str, Entry]:
+            photo = read_photo(self.folder / name, self._predictor.short_side)
+            return name, stamps[name], look(photo)
+
+        for result in track(
+            overlap(entry, waiting, self._detector.width), "Indexing", len(waiting)
+        ):
             try:
-                photo = read_photo(self.folder / name, self._predictor.short_side)
+                row = result()
             except HoikitError as error:
                 report(error)
             else:
-                self.store.put([(name, stamps[name], self.look(photo))])
+                self.store.put([row])
         return len(waiting)
 
     @cached_property

@@ -49,7 +49,7 @@ def choose(
 
 class Extractor:
     def __init__(self, settings: FeatureSettings, backend: Backend) -> None:
-        self.settings = settings
+        self.settings, self.width = settings, backend.width
         self.detector = open_detector(settings.detector, backend)
         encoder = pretrained.identity(settings.encoder)
         self.identity = ("duet", settings, self.detector.identity, encoder, backend.precision)

@@ -77,7 +77,8 @@ class OneBranch(nn.Module):
         self.names = "human_class", "human_box", "object_box", *BRANCH_HEADS[branch]
 
     def forward(self, images: Tensor, positions: Tensor) -> tuple[Tensor, ...]:
-        outputs = self.network.read(all_layers(self.network.detr, images, positions, None)[-1, 0])
+        queries = all_layers(self.network.detr, images, positions, None)[-1]
+        outputs = self.network.read(queries.flatten(0, 1))
         return tuple(outputs[name] for name in self.names)
 
     def example(self) -> list[tuple[Tensor, tuple[int, ...]]]:

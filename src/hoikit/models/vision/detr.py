@@ -1,6 +1,7 @@
 """DETR (Carion et al., 2020) from transformers, in the stages that our models need."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import torch
@@ -12,11 +13,15 @@ from hoikit.models.vision.pixels import STRIDE
 from hoikit.pretrained import load_pretrained
 
 
+@cache  # a CUDA graph cannot record the copy to the device
+def _statistics(device: torch.device) -> Tensor:
+    return torch.tensor([[123.675, 116.28, 103.53], [58.395, 57.12, 57.375]], device=device)
+
+
 def normalise(pixels: Tensor) -> Tensor:
     """(B, H, W, 3) bytes -> (B, 3, H, W) with ImageNet's statistics."""
-    mean = torch.tensor([123.675, 116.28, 103.53], device=pixels.device)
-    deviation = torch.tensor([58.395, 57.12, 57.375], device=pixels.device)
-    return ((pixels.float() - mean) / deviation).permute(0, 3, 1, 2)
+    mean, deviation = _statistics(pixels.device)[..., None, None]
+    return (pixels.permute(0, 3, 1, 2).float() - mean) / deviation
 
 
 def feature_maps(detr: nn.Module, pixels: Tensor) -> list[Tensor]:
@@ -66,7 +71,7 @@ class _FrozenNorm(nn.Module):
         return nn.functional.batch_norm(maps, mean, variance, weight, bias)
 
 
-def speed_up_training(detr: nn.Module) -> Any:
+def streamline(detr: nn.Module) -> Any:
     """The same function and the same weights, in the form that convolutions run fastest in."""
     for name, module in list(detr.named_modules()):
         if isinstance(module, DetrFrozenBatchNorm2d):
@@ -91,8 +96,8 @@ class Detr(nn.Module):
         detr = self.net.model
         *_, c3, c4, c5 = feature_maps(detr, pixels)
         memory = encode(detr, c5, positions)
-        found = decode(detr, memory, positions)[-1][0]
-        grid = memory.transpose(1, 2).reshape(1, -1, c5.shape[2], c5.shape[3])
+        found = decode(detr, memory, positions)[-1].flatten(0, 1)
+        grid = memory.transpose(1, 2).reshape(c5.shape[0], -1, c5.shape[2], c5.shape[3])
         maps = {"c3": c3, "c4": c4, "c5": c5, "memory": grid}
         with torch.autocast(pixels.device.type, enabled=False):  # 16 bits would shift small boxes
             classes, corners = self.net.class_labels_classifier, self.net.bbox_predictor

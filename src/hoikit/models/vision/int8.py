@@ -3,6 +3,8 @@
 The modules here only simulate it. OpenVINO recognises their pattern, and runs integer kernels.
 """
 
+from copy import deepcopy
+from enum import IntEnum
 from pathlib import Path
 from typing import Any
 
@@ -12,20 +14,37 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 LEVELS = 255
-WEIGHT_LEVELS = (
-    63  # without VNNI, a processor adds pairs of products in 16 bits, which 127 overflows
-)
+WEIGHT_LEVELS = 63  # without VNNI, pairs of products are added in 16 bits, which 127 overflows
 SMOOTHING = 0.6  # the share of each input channel's range that moves to the weights (SmoothQuant)
+
+
+class Unit(IntEnum):
+    DEAD = 0  # never fires
+    USUAL = 1
+    OUTLIER = 2  # its few huge values would cost the others their precision, so it stays in float
 
 
 def rounded(values: Tensor, step: float) -> Tensor:
     return torch.fake_quantize_per_tensor_affine(values, step, 0, 0, LEVELS)
 
 
+def _balanced(weight: Tensor) -> Tensor:
+    """Round (O, C, h, w) so that each kernel's errors cancel, as in SQuant (Guo et al., 2022).
+
+    Neighbouring cells hold similar values, so it is the sum of those errors that shows.
+    """
+    whole = weight.round().flatten(2)
+    errors = weight.flatten(2) - whole
+    owed = errors.sum(2, keepdim=True).round()
+    ranks = (errors * owed.sign()).argsort(2, descending=True).argsort(2)
+    return (whole + owed.sign() * (ranks < owed.abs())).view_as(weight)
+
+
 class Int8(nn.Module):
     """A linear or convolutional layer. `seen` (3, C) is its input's low, high and mean.
 
-    `given` is the step of an input that is rounded already.
+    An input that is rounded already comes in units of `given` (C,). A linear layer's (B, T, C) goes
+    through a 1 x 1 convolution, whose integer kernel is twice as fast on AVX2.
     """
 
     gain: Tensor
@@ -34,27 +53,28 @@ class Int8(nn.Module):
     scale: Tensor
     bias: Tensor
 
-    def __init__(self, layer: Any, seen: Tensor, given: float | None = None) -> None:
+    def __init__(self, layer: Any, seen: Tensor, given: Tensor | None = None) -> None:
         super().__init__()
-        self.linear, self.given = isinstance(layer, nn.Linear), given
-        self.walk = () if self.linear else (layer.stride, layer.padding, layer.dilation)
-        weight = layer.weight.detach()[..., None, None] if self.linear else layer.weight.detach()
+        linear, self.rounds = isinstance(layer, nn.Linear), given is None
+        self.takes_rows = self.gives_rows = linear
+        self.stride, self.padding = (1, 0) if linear else (layer.stride, layer.padding[0])
+        weight = layer.weight.detach()[..., None, None] if linear else layer.weight.detach()
         low, high, mean = seen.float()
-        low = low if self.linear else torch.zeros_like(low)  # after a ReLU; padding must stay zero
+        self.shifted = bool(low.min() < 0)
+        low = low if self.shifted else torch.zeros_like(low)  # after a ReLU
         span, strength = high - low, weight.abs().amax((0, 2, 3))
         span, strength = (v.clamp(min=0.05 * v.median() + 1e-6) for v in (span, strength))
         step = span**SMOOTHING / strength ** (1 - SMOOTHING)
         step *= (span / step).max() / LEVELS
-        if given:
-            step = torch.ones_like(step)
+        step = step if given is None else given
         smoothed = weight * step[:, None, None]
         scale = smoothed.abs().amax((1, 2, 3), keepdim=True).clamp(min=1e-12) / WEIGHT_LEVELS
-        whole = (smoothed / scale).round()
+        whole = _balanced(smoothed / scale)
         # The bias makes up for the shift, and for what rounding does to the mean input.
         bias = weight.sum((2, 3)) @ mean - (whole * scale).sum((2, 3)) @ ((mean - low) / step)
         buffers = {
-            "gain": 1 / step[None, :, None, None],
-            "offset": -(low / step)[None, :, None, None],
+            "gain": 1 / step,
+            "offset": -low / step,
             "weight": whole.to(torch.int8),
             "scale": scale,
             "bias": bias if layer.bias is None else bias + layer.bias.detach(),
@@ -63,22 +83,60 @@ class Int8(nn.Module):
             self.register_buffer(name, value)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        # (B, T, C) goes through a 1 x 1 convolution, whose integer kernel is twice as fast on AVX2.
-        maps = inputs[:, None].permute(0, 3, 1, 2) if self.linear else inputs
-        if not self.given:
-            maps = rounded(maps * self.gain + self.offset if self.linear else maps * self.gain, 1.0)
-        maps = F.conv2d(maps, self.weight.float() * self.scale, self.bias, *self.walk)
-        return maps.permute(0, 2, 3, 1).flatten(1, 2) if self.linear else maps
+        maps, padding = inputs, self.padding
+        if self.shifted and padding:  # first, because the shift moves zero
+            maps, padding = F.pad(maps, [padding] * 4), 0
+        if self.rounds:
+            shape = (-1,) if self.takes_rows else (1, -1, 1, 1)
+            maps = maps * self.gain.view(shape)
+            maps = rounded(maps + self.offset.view(shape) if self.shifted else maps, 1.0)
+        if self.takes_rows:  # only now: rounded with channels last, they need no copy
+            maps = maps[:, None].permute(0, 3, 1, 2)
+        maps = F.conv2d(maps, self.weight.float() * self.scale, self.bias, self.stride, padding)
+        return maps.permute(0, 2, 3, 1).flatten(1, 2) if self.gives_rows else maps
+
+
+def _keep_units(mlp: Any, kept: Tensor) -> None:
+    first, second = mlp.fc1, mlp.fc2
+    first.weight.data, first.bias.data = first.weight.data[kept], first.bias.data[kept]
+    second.weight.data = second.weight.data[:, kept]
+
+
+def _narrow(mlp: Any, kinds: Tensor) -> None:
+    """Leave a feed-forward block only its usual units. `kinds` (H,) has each one's `Unit`."""
+    if (kinds == Unit.OUTLIER).any():
+        mlp.outliers = deepcopy(mlp)
+        _keep_units(mlp.outliers, kinds == Unit.OUTLIER)
+        mlp.outliers.fc2.bias = None
+        mlp.register_forward_hook(lambda _, inputs, output: output + mlp.outliers(*inputs))
+    _keep_units(mlp, kinds == Unit.USUAL)
+
+
+def _round_block_input(network: nn.Module, name: str, high: Tensor) -> Tensor | None:
+    """A ResNet block rounds its input once for both of its paths. Returns that input's units."""
+    block = name.removesuffix(".conv1").removesuffix(".downsample.0")
+    if block == name or ".layer" not in block:
+        return None
+    first = block.endswith("layer1.0")
+    # The first has no identity path, so each channel can have its own step, even before pooling.
+    units = high.clamp(min=0.01 * high.max()) / LEVELS if first else torch.ones_like(high)
+    gain, step = 1 / units[None, :, None, None], float(high.max()) / LEVELS
+    if name.endswith(".conv1"):
+        network.get_submodule(block.replace("layer1.0", "maxpool")).register_forward_pre_hook(
+            lambda _, inputs: rounded(inputs[0] * gain, 1.0) if first else rounded(inputs[0], step)
+        )
+    return units
 
 
 def quantise(network: nn.Module, ranges: Path) -> None:
-    """Replace the layers that the file names. `benchmarks/int8_ranges.py` writes it."""
-    for name, seen in load_file(ranges).items():
-        block, step = name.removesuffix(".conv1").removesuffix(".downsample.0"), None
-        if block != name:  # a ResNet block rounds its input once, so that its shortcut is int8 too
-            step = float(seen[1].max()) / LEVELS
-        if name.endswith(".conv1"):
-            network.get_submodule(block).register_forward_pre_hook(
-                lambda _, inputs, step=step: rounded(inputs[0], step)
-            )
-        network.set_submodule(name, Int8(network.get_submodule(name), seen, step))
+    """Narrow or replace the layers that the file names. `benchmarks/int8_ranges.py` writes it."""
+    measured = load_file(ranges)
+    for name in [name for name in measured if name.endswith(".mlp")]:
+        _narrow(network.get_submodule(name), measured.pop(name))
+    for name, seen in measured.items():
+        given = _round_block_input(network, name, seen[1].float())
+        network.set_submodule(name, Int8(network.get_submodule(name), seen, given))
+    for module in network.modules():
+        first, second = getattr(module, "fc1", None), getattr(module, "fc2", None)
+        if isinstance(first, Int8) and isinstance(second, Int8):  # only an activation lies between
+            first.gives_rows = second.takes_rows = False

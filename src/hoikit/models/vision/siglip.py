@@ -17,32 +17,33 @@ class RegionEncoder(nn.Module):
         super().__init__()
         tower = load_pretrained(SiglipVisionModel, source)
         self.tower = getattr(tower, "vision_model", tower)
-        self.config = tower.config
+        self.side = tower.config.image_size
+        self.cells = (self.side // tower.config.patch_size) ** 2
+        if tower.config.hidden_act == "gelu_pytorch_tanh":  # within 0.0005 of GELU, and slower
+            for layer in self.tower.encoder.layers:
+                layer.mlp.activation_fn = nn.GELU()
 
     def forward(self, pixels: Tensor, regions: Tensor) -> tuple[Tensor]:
-        """Pixels (1, S, S, 3) and each patch's share in each region (R, T) -> (R, D)."""
+        """Pixels (B, S, S, 3) and each patch's share in each region (B * R, T) -> (B * R, D)."""
         tower, head = self.tower, self.tower.head
         tokens = tower.embeddings((pixels.float() / 127.5 - 1).permute(0, 3, 1, 2))
         for layer in tower.encoder.layers:
             tokens = layer(tokens, None)
-        tokens = tower.post_layernorm(tokens)[0]
+        tokens = tower.post_layernorm(tokens)
 
-        attention = head.attention
+        attention, heads = head.attention, (head.attention.num_heads, head.attention.head_dim)
         weights, biases = attention.in_proj_weight.chunk(3), attention.in_proj_bias.chunk(3)
-        query, keys, values = (
-            nn.functional.linear(source, weight, bias)
-            .reshape(-1, attention.num_heads, attention.head_dim)
-            .transpose(0, 1)
-            for source, weight, bias in zip(
-                (head.probe[0], tokens, tokens), weights, biases, strict=True
-            )
-        )
-        logits = query @ keys.transpose(1, 2) / attention.head_dim**0.5  # (heads, 1, T)
-        focus = (logits + regions.clamp(min=1e-9).log()).softmax(-1)  # (heads, R, T)
-        pooled = attention.out_proj((focus @ values).transpose(0, 1).flatten(1))
+        query = nn.functional.linear(head.probe[0, 0], weights[0], biases[0]).view(heads)
+        # There is one query, so it can meet the keys' weights first, and no key is ever computed.
+        probe = (query[:, None] @ weights[1].view(*heads, -1))[:, 0] / heads[1] ** 0.5
+        logits = nn.functional.linear(tokens, probe).transpose(1, 2)[:, :, None]  # (B, heads, 1, T)
+        values = nn.functional.linear(tokens, weights[2], biases[2]).unflatten(2, heads)
+        shares = regions.reshape(tokens.shape[0], 1, -1, self.cells)
+        focus = (logits + shares.clamp(min=1e-9).log()).softmax(-1)  # (B, heads, R, T)
+        pooled = (focus @ values.transpose(1, 2)).transpose(1, 2).reshape(-1, attention.embed_dim)
+        pooled = attention.out_proj(pooled)
         return (pooled + head.mlp(head.layernorm(pooled)),)
 
     def example(self) -> list[tuple[Tensor, tuple[int, ...]]]:
-        side = self.config.image_size
-        regions = torch.ones(3, (side // self.config.patch_size) ** 2)
-        return [(torch.zeros(1, side, side, 3, dtype=torch.uint8), ()), (regions, (0,))]
+        pixels = torch.zeros(1, self.side, self.side, 3, dtype=torch.uint8)
+        return [(pixels, ()), (torch.ones(3, self.cells), (0,))]

@@ -10,7 +10,7 @@ from torchvision.ops import box_convert
 from transformers import DetrForObjectDetection
 
 from hoikit.models.vision import faster_rcnn, sets
-from hoikit.models.vision.detr import all_layers, normalise, speed_up_training
+from hoikit.models.vision.detr import all_layers, normalise, streamline
 from hoikit.pretrained import load_pretrained
 
 
@@ -47,7 +47,7 @@ class TunedDetr(nn.Module):
         )
         whole.config.id2label = dict(enumerate(labels))
         whole.config.label2id = {label: row for row, label in enumerate(labels)}
-        self.detr, self.classes = speed_up_training(whole.model), whole.class_labels_classifier
+        self.detr, self.classes = streamline(whole.model), whole.class_labels_classifier
         self.boxes, self.export = whole.bbox_predictor, whole.save_pretrained
 
     def forward(

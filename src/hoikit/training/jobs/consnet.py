@@ -121,6 +121,7 @@ class ConsNetJob(Job):
         words = open_words(recipe.words)
         embed_nodes(list_nodes(self.vocabulary), words)  # a missing word should fail in seconds
         backend = open_backend(device)
+        self.width = backend.width
         self.detector = open_detector(pinned(recipe.detector), backend, recipe.maps)
         warn_of_unfound(self.vocabulary, self.detector.labels)
         self.identity = (
@@ -165,7 +166,7 @@ class ConsNetJob(Job):
             return kept._asdict() | {"labelled": describe(given.clip(0, 1)).astype(np.float16)}
 
         views = [View(s.image, [i.box for i in s.instances] if labelled else []) for s in scenes]
-        return cached(views, self.identity, extract)
+        return cached(views, self.identity, extract, self.width)
 
     def _annotations(self, scene: Scene, appearance: np.ndarray, asked: np.ndarray) -> Annotations:
         columns = {label: column for column, label in enumerate(self.labels)}

@@ -117,7 +117,7 @@ class DetrJob(Job):
 
         def stored(scenes: list[Scene], transforms: list[Transform]) -> list[Path]:
             views = [View(s.image, t) for s, t in zip(scenes, transforms, strict=True)]
-            return cached(views, ("memory", identity, backend.precision), extract)
+            return cached(views, ("memory", identity, backend.precision), extract, backend.width)
 
         def transform(scene: Scene, view: int) -> Transform:
             if view < 2:

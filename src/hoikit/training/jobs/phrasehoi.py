@@ -24,7 +24,7 @@ from hoikit.models.phrasehoi.config import Branches, Config, DecodeSettings, Los
 from hoikit.models.phrasehoi.network import OneBranch, PhraseHoi
 from hoikit.models.phrasehoi.predictor import TABLE, Decoder
 from hoikit.models.vision.detector import DetectorSettings, detector_labels
-from hoikit.models.vision.detr import speed_up_training
+from hoikit.models.vision.detr import streamline
 from hoikit.scene import Scene
 from hoikit.settings import Share, Weight
 from hoikit.training.job import weights_of
@@ -115,7 +115,7 @@ class PhraseHoiJob(DetrJob):
         if recipe.decode.snap is not None:  # the object heads must go on finding people
             things = tuple(sorted({*things, "person"}))
         shape = Shape(detr, things, vocabulary.verbs, self.table.shape[1], recipe.branches)
-        self.network = PhraseHoi(speed_up_training(detector.model), shape)
+        self.network = PhraseHoi(streamline(detector.model), shape)
         labels = detector_labels(source)
         if recipe.heads != "random":
             self.network.start_from(detector, labels, shape.objects)

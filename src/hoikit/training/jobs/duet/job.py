@@ -117,7 +117,12 @@ class DuetJob(Job):
         if extractor is not None:
             side = extractor.settings.detector.short_side
             views = [View(scene.image) for scene in source.scenes]
-            paths = cached(views, extractor.identity, lambda v: extractor(v.read(side))._asdict())
+            paths = cached(
+                views,
+                extractor.identity,
+                lambda v: extractor(v.read(side))._asdict(),
+                extractor.width,
+            )
         asked = np.array([name in source.vocabulary for name in self.vocabulary])
         return [
             Item(scene, path, asked, hidden, self._fold(scene))
