@@ -1,4 +1,4 @@
-"""Images a second on one GPU: duet beside stock DETR-R50 at a short side of 800.
+"""Images a second on one GPU: duet in CUDA graphs, beside stock DETR-R50 at a short side of 800.
 
     python benchmarks/gpu.py PHOTOS... [--processes 4]...
 
@@ -26,7 +26,7 @@ from transformers import DetrForObjectDetection
 import hoikit
 from hoikit import launch, pretrained
 from hoikit.inference.backends.batching import MOST
-from hoikit.inference.backends.cuda import Replayer
+from hoikit.inference.backends.replay import Replayer
 from hoikit.media import image_size
 
 SECONDS = 3
@@ -116,6 +116,7 @@ def main() -> None:
     parser.add_argument("photos", type=Path, nargs="+")
     parser.add_argument("--processes", type=int, action="append", default=[1])
     arguments = parser.parse_args()
+    os.environ["HOIKIT_CUDA_GRAPHS"] = "1"
     if launch.launched():
         return share(arguments.photos)
     print("| What | Images a second |\n|---|---|")

@@ -114,7 +114,7 @@ def main() -> None:
     patterns += ["*.encoder_attn.[kv]_proj"]
     save_file(measure(Detr(pretrained.DETR).eval(), patterns, inputs), RANGES[pretrained.DETR])
     inputs = [(pixels.resize(p, (224, 224)), np.ones((1, 196), np.float32)) for p in photos]
-    encoder = RegionEncoder(pretrained.SIGLIP).eval()
+    encoder = RegionEncoder(pretrained.SIGLIP, 224).eval()
     # Layers 8 to 10 answer a new photo with spikes that no range covers, so their fc2 is left out.
     patterns = ["*encoder*_proj", "*encoder*.fc1", "*layers.[0-7].*.fc2", "*layers.11.*.fc2"]
     save_file(measure(encoder, patterns, inputs), RANGES[pretrained.SIGLIP])

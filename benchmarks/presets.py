@@ -44,7 +44,7 @@ def main() -> None:
     arguments = parser.parse_args()
     photos = [Path(scene.image) for scene in hoikit.read_scenes(arguments.labels)][:16]
     figure, axes = new_plot(5.5, 3.2)
-    times = [apart(measure, "duet", preset, "cpu", photos)[0] for preset in PRESETS]
+    times = [apart(measure, "duet", preset, photos)[0] for preset in PRESETS]
     scores = [
         statistics.mean(pair_aps("duet", preset, arguments.labels).values()) for preset in PRESETS
     ]

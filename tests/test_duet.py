@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tiny
 import torch
+from safetensors.torch import save_file
 
 import hoikit
 from hoikit import Vocabulary
@@ -16,11 +17,11 @@ from hoikit.models.duet.inputs import assemble
 from hoikit.models.folder import SHIPPED
 from hoikit.models.vision import pixels
 from hoikit.models.vision.detector import Detections, DetectorSettings, open_detector
-from hoikit.models.vision.int8 import Int8
+from hoikit.models.vision.int8 import Int8, Unit, quantise
 from hoikit.training.jobs.duet import DuetJob, DuetRecipe
 from hoikit.training.jobs.duet.probing import Cases, centred_on, fit_probes
 from hoikit.training.jobs.duet.start import choose_start
-from hoikit.training.recipe import apply, read_changes
+from hoikit.training.recipe import apply, read_changes, resolve
 from hoikit.training.sources import read_sources
 
 
@@ -67,10 +68,10 @@ def test_the_whole_image_region_is_siglips_own_embedding(tiny_siglip):
         regions[1].reshape(4, 4)[:3, :3], [[1, 0.2, 0], [1, 0.2, 0], [0] * 3]
     )
     with torch.no_grad():
-        whole, part = RegionEncoder(str(tiny_siglip))(image, torch.from_numpy(regions))[0]
+        whole, part = RegionEncoder(str(tiny_siglip), 32)(image, torch.from_numpy(regions))[0]
         tower = SiglipVisionModel.from_pretrained(tiny_siglip)
         expected = tower((image / 127.5 - 1).permute(0, 3, 1, 2)).pooler_output[0]
-    torch.testing.assert_close(whole, expected, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(whole, expected, atol=1e-3, rtol=0)  # ours has the exact GELU
     assert not torch.allclose(part, whole, atol=1e-2)
 
 
@@ -187,6 +188,16 @@ def test_one_photo_with_one_verb_and_no_negative_trains_from_scratch(small, labe
     assert [triplet.name for triplet in found.triplets()] == [("ride", "horse")]
 
 
+def test_training_meets_each_photo_at_every_size(small, labels):
+    job_class, recipe = resolve("duet", small["duet"] | {"other_sizes": [[96, 200, 0.5]]}, "cpu", 8)
+    job = job_class.create(recipe, read_sources([labels]), "torch-cpu")
+    first, second = (item.sample(job.book).features for item in job.items[0].sizes)
+    batches = (job.collate(np.array([0]), [np.random.default_rng(n)])[0] for n in range(8))
+    scores = {batch.facts[:, 0].tobytes() for batch in batches}
+    assert len(scores) == 2 and scores == {first.scores.tobytes(), second.scores.tobytes()}
+    assert job.fit_probes()[-1].weights.any()
+
+
 def test_the_shipped_head_is_the_start_unless_it_cannot_be():
     assert choose_start(DuetRecipe()).folder == SHIPPED["duet"]
     for change in ({"start": "scratch"}, {"unseen.verbs": ["ride"]}, {"head.width": 8}):
@@ -215,3 +226,27 @@ def test_int8_layers_are_close_to_their_originals():
         seen = torch.stack([inputs.amin(axes), inputs.amax(axes), inputs.mean(axes)])
         error = (Int8(layer, seen)(inputs) - layer(inputs)).norm() / layer(inputs).norm()
         assert 0 < error < 0.02
+
+
+def test_int8_takes_dead_and_outlying_units_out_of_a_block(tmp_path):
+    class Block(torch.nn.ModuleDict):
+        def forward(self, rows):
+            return self.fc2(self.fc1(rows).relu())
+
+    torch.manual_seed(0)
+    layers = {"fc1": torch.nn.Linear(8, 32), "fc2": torch.nn.Linear(32, 8)}
+    network = torch.nn.ModuleDict({"block": torch.nn.ModuleDict({"mlp": Block(layers)})})
+    mlp, rows = network.block.mlp, torch.randn(1, 200, 8)
+    mlp.fc1.bias.data[:4], mlp.fc1.weight.data[4] = -99, 50
+    kinds = torch.tensor([Unit.DEAD] * 4 + [Unit.OUTLIER] + [Unit.USUAL] * 27)
+
+    def seen(values):
+        return torch.stack([values[0].amin(0), values[0].amax(0), values[0].mean(0)])
+
+    with torch.no_grad():
+        expected, hidden = mlp(rows), mlp.fc1(rows).relu()[..., 5:]
+        ranges = {"block.mlp": kinds, "block.mlp.fc1": seen(rows), "block.mlp.fc2": seen(hidden)}
+        save_file(ranges, tmp_path / "ranges")
+        quantise(network, tmp_path / "ranges")
+        assert mlp.fc2.weight.shape == (8, 27, 1, 1)
+        torch.testing.assert_close(mlp(rows), expected, atol=0.03, rtol=0)

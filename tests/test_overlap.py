@@ -10,6 +10,7 @@ import tiny
 import torch
 
 import hoikit
+from hoikit.inference.backends import cuda
 from hoikit.inference.backends.batching import MOST, Batcher
 from hoikit.inference.opening import build, configure
 from hoikit.models.folder import MODELS
@@ -67,30 +68,6 @@ def test_batches_hold_one_shape_and_each_caller_gets_its_own_rows():
     assert sum(sizes) == 100 and max(sizes) == MOST and {*sizes} <= {1, 2, 4, 8}
 
 
-class Batched:
-    """The GPU's batching, with float32 on the CPU."""
-
-    precision, width = "batched", 8
-
-    def __init__(self):
-        self.sizes = []
-
-    def load(self, graph):
-        network = graph.build()
-
-        @torch.no_grad()
-        def run(batch):
-            time.sleep(0.02)
-            self.sizes.append(len(batch))
-            joined = (torch.from_numpy(np.concatenate(part)) for part in zip(*batch, strict=True))
-            return [output.numpy() for output in network(*joined)]
-
-        if graph.exact:
-            return lambda *inputs: run([inputs])
-        ragged = [n for n, (_, axes) in enumerate(network.example()) if 0 in axes]
-        return Batcher(run, threading.Lock(), *ragged)
-
-
 PHOTOS = [tiny.photo(n, (64, 96) if n % 4 == 0 else (96, 64)) for n in range(ALONE + 16)]
 
 
@@ -99,17 +76,30 @@ def best(scenes):
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_mixed_sizes_score_the_same_in_batches_and_alone(trained, model):
+def test_mixed_sizes_score_the_same_in_batches_and_alone(trained, model, monkeypatch):
+    """The GPU's back end, in float32 on the CPU."""
+    sizes, runner = [], cuda.runner
+
+    def slow(network, mixed):
+        def run(*inputs):
+            time.sleep(0.02)
+            sizes.append(len(inputs[0]))
+            return runner(network, mixed)(*inputs)
+
+        return run
+
+    monkeypatch.setattr(cuda, "runner", slow)
     alone = hoikit.load(trained(model), device="torch-cpu", threshold=0)
-    opened = build(*configure(trained(model)), Batched(), {})
+    opened = build(*configure(trained(model)), cuda.CudaBackend("cpu"), {})
     together = best(hoikit.Detector(opened, 0).stream(PHOTOS))
-    assert max(opened.backend.sizes) > 1 and any(together)
+    assert max(sizes) > 1 and any(together)
     assert together == pytest.approx(best(map(alone.detect, PHOTOS)), rel=1e-3)
 
 
-@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.parametrize(("device", "graphs"), [("cpu", "0"), ("cuda", "0"), ("cuda", "1")])
 @pytest.mark.parametrize("model", MODELS)
-def test_a_list_scores_as_its_photos_do_alone(trained, model, device):
+def test_a_list_scores_as_its_photos_do_alone(trained, model, device, graphs, monkeypatch):
+    monkeypatch.setenv("HOIKIT_CUDA_GRAPHS", graphs)
     if device == "cuda" and not torch.cuda.is_available():
         pytest.skip("no CUDA device")
     detector = hoikit.load(trained(model), device=device, threshold=0)

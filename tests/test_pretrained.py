@@ -13,7 +13,7 @@ import official
 import pytest
 import tiny
 from matplotlib.cbook import get_sample_data
-from PIL import Image
+from PIL import Image, ImageEnhance, ImageFilter
 from safetensors.numpy import load_file
 
 import hoikit
@@ -53,6 +53,34 @@ def test_a_rotated_12_megapixel_photo_gives_the_upright_result(detector, tmp_pat
     small, scene = tie(detector.detect(PORTRAIT)), detector.detect(tmp_path / "large.JPG")
     assert (scene.width, scene.height) == large.size
     np.testing.assert_allclose(np.divide(tie(scene).object.box, 6), small.object.box, atol=12)
+
+
+@pytest.mark.parametrize(("light", "blur"), [(0.25, 0), (1, 2)])
+def test_a_dark_or_blurred_photo_gives_the_same_pair(detector, light, blur):
+    photo = ImageEnhance.Brightness(Image.open(PORTRAIT)).enhance(light)
+    poor = tie(detector.detect(photo.filter(ImageFilter.GaussianBlur(blur)), threshold=0.1))
+    np.testing.assert_allclose(poor.object.box, tie(detector.detect(PORTRAIT)).object.box, atol=25)
+
+
+def test_among_three_people_and_their_bicycles_only_one_rides(detector, shared):
+    scene = detector.detect(shared / "wide/images/000000472623.jpg", threshold=0)
+    rider = next(t for t in scene.triplets() if t.name == ("ride", "bicycle"))
+    spare = [hoikit.Instance((x, 5, x + 90, 65), "bicycle") for x in (5, scene.width - 95)]
+    people = [i for i in scene.instances if i.label == "person" and i.score > 0.8]
+    options = {
+        "boxes": [*people, rider.object, *spare],
+        "threshold": detector.model.config.threshold,
+    }
+    shown = list(detector.detect(scene.image, **options).triplets())
+    assert len(people) >= 3 and len({t.verb for t in shown}) == len(shown) <= 6
+    assert {(t.person.box, t.object.box) for t in shown} == {(rider.person.box, rider.object.box)}
+
+
+def test_int8_finds_what_float32_finds(detector):
+    exact = tie(hoikit.load(device="torch-cpu", threshold=0.3).detect(PORTRAIT))
+    rough = tie(detector.detect(PORTRAIT))
+    assert rough.score == pytest.approx(exact.score, abs=0.1)
+    np.testing.assert_allclose(rough.object.box, exact.object.box, atol=8)
 
 
 @pytest.mark.parametrize("size", [(1, 1), (640, 480), (2000, 3)])

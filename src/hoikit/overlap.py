@@ -7,7 +7,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
 
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 
 _NAME = "hoikit-overlap"
 ALONE = 4  # so that a few photos need no second set of compiled networks, and the first come soon
@@ -18,17 +19,13 @@ def overlapping() -> bool:
     return threading.current_thread().name.startswith(_NAME)
 
 
-def workers(width: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(width, _NAME if width > 1 else "")
-
-
 def overlap(work: Callable[[T], R], items: Iterable[T], width: int) -> Iterator[Callable[[], R]]:
     """For each item, a function that returns its result or raises its error.
 
     With a `width` above 1, up to twice as many items are taken before they are asked for.
     """
     running: deque[Future[R]] = deque()
-    pool, failure = workers(width), None
+    pool, failure = ThreadPoolExecutor(width, _NAME), None
     try:
         try:
             for count, item in enumerate(items):

@@ -13,7 +13,7 @@ from hoikit.models.folder import find_model, model_class, read_config, read_mani
 from hoikit.models.graph import Backend
 from hoikit.models.prediction import Predictor
 
-PRESETS = {"fast": 5 / 6, "default": 1.0, "accurate": 10 / 9}  # times the detector's input size
+PRESETS = {"fast": 5 / 6, "default": 1.0, "accurate": 10 / 9}  # times the networks' input sizes
 
 
 class OpenModel(NamedTuple):
@@ -36,11 +36,16 @@ def configure(
         config = replace(config, branch=branch)
     if preset not in PRESETS:
         raise HoikitError(f"unknown preset {preset!r}; choose from {', '.join(PRESETS)}")
-    return folder, config if preset == "default" else _resized(config, PRESETS[preset])
+    if preset != "default":
+        config = _resized(config, PRESETS[preset])
+        if hasattr(config, "features") and not read_manifest(folder):  # an export's is fixed
+            scale = min(config.features.encoder_scale * PRESETS[preset], 1)
+            config = replace(config, features=replace(config.features, encoder_scale=scale))
+    return folder, config
 
 
 def _resized(settings: Any, factor: float) -> Any:
-    """The same settings, but for the image size, wherever this model keeps it."""
+    """The same settings, but for the detector's image size, wherever this model keeps it."""
     for part in ("features", "detector"):
         if hasattr(settings, part):
             return replace(settings, **{part: _resized(getattr(settings, part), factor)})

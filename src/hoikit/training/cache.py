@@ -14,7 +14,7 @@ from hoikit.models.folder import write_arrays
 from hoikit.overlap import overlap
 from hoikit.progress import track
 
-REVISION = 1  # raise this when an extractor computes something else from the same settings
+REVISION = 2  # raise this when an extractor computes something else from the same settings
 
 Arrays = Mapping[str, np.ndarray | None]
 

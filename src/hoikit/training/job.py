@@ -66,6 +66,12 @@ class Job(ABC):
     def losses(self, batch: Any) -> dict[str, Tensor]:
         """Weighted terms, whose mean over the processes is the loss of their joint batch."""
 
+    def keep(self, checkpoint: dict[str, Any]) -> None:  # noqa: B027
+        """Add to a checkpoint what neither the weights nor the recipe can give back."""
+
+    def restore(self, checkpoint: Mapping[str, Any]) -> None:  # noqa: B027
+        """Take back what `keep` added."""
+
     def parameter_groups(self) -> list[dict[str, Any]]:
         return [
             {"params": [weight for weight in self.network.parameters() if weight.requires_grad]}

@@ -72,6 +72,12 @@ class Loop(lightning.LightningModule):
         super().__init__()
         self.job, self.network, self.schedule = job, job.network, job.recipe.schedule
 
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.job.keep(checkpoint)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.job.restore(checkpoint)
+
     def train_dataloader(self) -> DataLoader:
         batches = Batches(self.job, self.current_epoch, self.global_rank, self.trainer.world_size)
         return DataLoader(batches, batch_size=None, num_workers=self.schedule.workers)
@@ -211,6 +217,8 @@ def fit(job: Job, folder: Path, val: Source | None, device: str) -> dict[str, fl
     schedule: Schedule = job.recipe.schedule
     cuda, launched = device.startswith("cuda"), launch.launched()
     local, processes = launch.local_processes(), launch.processes()
+    if cuda and local > torch.cuda.device_count():
+        raise HoikitError(f"training needs a GPU for each of this machine's {local} processes")
     precision = schedule.precision
     if precision == "auto":
         precision = "bf16-mixed" if cuda and torch.cuda.is_bf16_supported(False) else "32-true"

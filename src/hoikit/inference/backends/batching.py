@@ -28,7 +28,7 @@ class Batcher:
 
     def __init__(
         self,
-        run: Callable[[list[Arrays]], list[np.ndarray]],
+        run: Callable[[list[Arrays]], Arrays],
         turn: AbstractContextManager[object],
         ragged: int | None = None,
     ) -> None:

@@ -32,7 +32,7 @@ from hoikit.vocabulary import Class, Vocabulary
 
 log = logging.getLogger(__name__)
 
-REVISION = 1  # raise this when the same model and photo give another entry
+REVISION = 2  # raise this when the same model and photo give another entry
 SHORTLIST, MAX_TOP = 100, 10_000
 LIKENESS = 2.0  # log-odds that one standard deviation of likeness to the phrase is worth
 

@@ -12,6 +12,7 @@ class FeatureSettings(Settings, frozen=True):
 
     detector: DetectorSettings = DetectorSettings()
     encoder: str = pretrained.SIGLIP
+    encoder_scale: Share = 1.0  # of the image side that it was made for
     int8: bool = False  # on a CPU, for the default encoder
     person_score: Share = 0.1
     object_score: Share = 0.05

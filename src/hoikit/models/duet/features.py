@@ -55,12 +55,19 @@ class Extractor:
         self.identity = ("duet", settings, self.detector.identity, encoder, backend.precision)
         # A SigLIP configuration leaves out what equals the architecture's defaults.
         tower = pretrained.read_config(settings.encoder).get("vision_config", {})
-        self._side = tower.get("image_size", 224)
-        self._cells = self._side // tower.get("patch_size", 16)
+        patch = tower.get("patch_size", 16)
+        self._cells = max(round(tower.get("image_size", 224) // patch * settings.encoder_scale), 1)
+        self._side = self._cells * patch
         ranges = RANGES.get(settings.encoder) if settings.int8 else None
         builder = "hoikit.models.vision.siglip:RegionEncoder"
         self._encode = backend.load(
-            Graph("encoder", builder, (settings.encoder,), encoder, ranges=ranges)
+            Graph(
+                "encoder",
+                builder,
+                (settings.encoder, self._side),
+                (encoder, self._side),
+                ranges=ranges,
+            )
         )
 
     def __call__(self, photo: Photo, wanted: Sequence[str] | None = None) -> Features:

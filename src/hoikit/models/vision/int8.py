@@ -57,7 +57,8 @@ class Int8(nn.Module):
         super().__init__()
         linear, self.rounds = isinstance(layer, nn.Linear), given is None
         self.takes_rows = self.gives_rows = linear
-        self.stride, self.padding = (1, 0) if linear else (layer.stride, layer.padding[0])
+        self.stride: int = 1 if linear else layer.stride[0]
+        self.padding: int = 0 if linear else layer.padding[0]
         weight = layer.weight.detach()[..., None, None] if linear else layer.weight.detach()
         low, high, mean = seen.float()
         self.shifted = bool(low.min() < 0)

@@ -1,5 +1,7 @@
 """SigLIP 2's image tower (Tschannen et al., 2025), made to describe many regions in one pass."""
 
+from math import isqrt
+
 import torch
 from torch import Tensor, nn
 from transformers import SiglipVisionModel
@@ -11,14 +13,20 @@ class RegionEncoder(nn.Module):
     """SigLIP sums its patches up with one attention query. Confining that query to a box gives an
     embedding of the box that text can still be compared with, at a small fraction of a second
     pass's cost.
+
+    With a `side` other than its own, the tower's position codes are resampled to that grid.
     """
 
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, side: int) -> None:
         super().__init__()
         tower = load_pretrained(SiglipVisionModel, source)
         self.tower = getattr(tower, "vision_model", tower)
-        self.side = tower.config.image_size
-        self.cells = (self.side // tower.config.patch_size) ** 2
+        self.side, cells = side, side // tower.config.patch_size
+        codes = self.tower.embeddings.position_embedding.weight.detach()
+        grid = codes.T.unflatten(1, (isqrt(len(codes)), -1))[None]
+        grid = nn.functional.interpolate(grid, (cells, cells), mode="bicubic")
+        self.register_buffer("positions", grid.flatten(2).transpose(1, 2).contiguous())
+        self.cells = cells**2
         if tower.config.hidden_act == "gelu_pytorch_tanh":  # within 0.0005 of GELU, and slower
             for layer in self.tower.encoder.layers:
                 layer.mlp.activation_fn = nn.GELU()
@@ -26,7 +34,8 @@ class RegionEncoder(nn.Module):
     def forward(self, pixels: Tensor, regions: Tensor) -> tuple[Tensor]:
         """Pixels (B, S, S, 3) and each patch's share in each region (B * R, T) -> (B * R, D)."""
         tower, head = self.tower, self.tower.head
-        tokens = tower.embeddings((pixels.float() / 127.5 - 1).permute(0, 3, 1, 2))
+        image = (pixels.float() / 127.5 - 1).permute(0, 3, 1, 2)
+        tokens = tower.embeddings.patch_embedding(image).flatten(2).transpose(1, 2) + self.positions
         for layer in tower.encoder.layers:
             tokens = layer(tokens, None)
         tokens = tower.post_layernorm(tokens)

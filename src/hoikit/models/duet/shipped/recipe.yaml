@@ -1,7 +1,7 @@
 model: duet
 seed: 0
 schedule:
-  epochs: 10
+  epochs: 14
   batch_size: 48
   accumulate: 1
   optimiser: adamw
@@ -27,10 +27,11 @@ start: scratch
 features:
   detector:
     source: facebook/detr-resnet-50@1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b
-    short_side: 576
-    long_side: 960
+    short_side: 512
+    long_side: 864
     int8: true
   encoder: google/siglip2-base-patch16-224@75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2
+  encoder_scale: 1.0
   int8: true
   person_score: 0.1
   object_score: 0.05
@@ -66,6 +67,19 @@ words:
   limit: null
 drop_embeddings: 0.3
 drop_regions: 0.1
+other_sizes:
+- - 480
+  - 800
+  - 1.0
+- - 544
+  - 768
+  - 0.86
+- - 576
+  - 800
+  - 0.86
+- - 576
+  - 960
+  - 1.0
 jitter: 0.07
 appearance_decay: 3.0
 own_variance: 1.0

@@ -33,7 +33,7 @@ from hoikit.models.duet.predictor import (
 from hoikit.models.duet.probes import Probes
 from hoikit.models.folder import WEIGHTS, read_arrays, write_arrays, write_config
 from hoikit.scene import Scene
-from hoikit.training.cache import View, cached
+from hoikit.training.cache import Arrays, View, cached
 from hoikit.training.job import Job, bundled, pinned, warn_of_unfound, weights_of
 from hoikit.training.jobs.duet import probing
 from hoikit.training.jobs.duet.examiner import Examiner
@@ -48,6 +48,14 @@ log = logging.getLogger(__name__)
 
 LATE_FREEDOM = 3  # a verb that the shared weights never met has all to learn by itself
 HALF_SETTLED = 10  # earlier examples that halve how far a verb may move
+
+
+def _extracted(source: Source, extractor: Extractor) -> list[Path]:
+    def extract(view: View) -> Arrays:
+        return extractor(view.read(extractor.settings.detector.short_side))._asdict()
+
+    views = [View(scene.image) for scene in source.scenes]
+    return cached(views, extractor.identity, extract, extractor.width)
 
 
 class DuetJob(Job):
@@ -91,6 +99,10 @@ class DuetJob(Job):
         warn_of_unfound(self.vocabulary, labels)
 
         self.photos = [self._items(source, extractor) for source in sources.photos]
+        for short_side, long_side, scale in recipe.other_sizes:
+            sized = replace(detector, short_side=short_side, long_side=long_side)
+            other = replace(self.features, detector=sized, encoder_scale=scale)
+            self._add_size(Extractor(other, open_backend(device)))
         self.val = self._items(sources.val, extractor) if sources.val else []
         self.items = [item for items in self.photos for item in items]
         self.items += [item for source in sources.boxes_only for item in self._items(source, None)]
@@ -113,21 +125,17 @@ class DuetJob(Job):
             self.swapped = embed_sentences(encoder, [caption(verb, None) for verb in sorted(verbs)])
 
     def _items(self, source: Source, extractor: Extractor | None) -> list[Item]:
-        paths: Any = [None] * len(source.scenes)
-        if extractor is not None:
-            side = extractor.settings.detector.short_side
-            views = [View(scene.image) for scene in source.scenes]
-            paths = cached(
-                views,
-                extractor.identity,
-                lambda v: extractor(v.read(side))._asdict(),
-                extractor.width,
-            )
+        paths: Any = _extracted(source, extractor) if extractor else [None] * len(source.scenes)
         asked = np.array([name in source.vocabulary for name in self.vocabulary])
         return [
             Item(scene, path, asked, hidden, self._fold(scene))
             for scene, hidden, path in zip(source.scenes, source.hidden, paths, strict=True)
         ]
+
+    def _add_size(self, extractor: Extractor) -> None:
+        for source, items in zip(self.sources.photos, self.photos, strict=True):
+            paths = zip(items, _extracted(source, extractor), strict=True)
+            items[:] = [item._replace(others=(*item.others, path)) for item, path in paths]
 
     def _fold(self, scene: Scene) -> int:
         """By base name, so that a photo that two files label is held out of both."""
@@ -183,7 +191,8 @@ class DuetJob(Job):
             self.network.get_buffer(name).copy_(torch.from_numpy(value))
 
     def collate(self, indices: np.ndarray, randoms: list[np.random.Generator]) -> Any:
-        items = [self.items[index] for index in indices]
+        sizes = [self.items[index].sizes for index in indices]
+        items = [s[r.integers(len(s)) if s[1:] else 0] for s, r in zip(sizes, randoms, strict=True)]
         samples = [item.sample(self.book) for item in items]
         verbs, members = self.vocabulary.verbs, np.arange(self.recipe.head.members)[:, None]
         truth, counted = [], []
@@ -217,6 +226,16 @@ class DuetJob(Job):
             )
         return {name: torch.stack([terms[name] for terms in members]).mean() for name in members[0]}
 
+    def keep(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["anchors"] = self.anchors  # since a later release may ship another head
+
+    def restore(self, checkpoint: Mapping[str, Any]) -> None:
+        if "anchors" in checkpoint:
+            self.anchors = checkpoint["anchors"]
+        elif self.start and self.start.name == "duet":  # 0.2.0's start is gone, so stay near here
+            weights = checkpoint["state_dict"]
+            self.anchors = [weights[name].clone() for name in weights if name.endswith(".own")]
+
     def parameter_groups(self) -> list[dict[str, Any]]:
         # The weights that all verbs share move by these labels' share of all that they have seen.
         before, rate = self.start.config.samples if self.start else 0, self.recipe.schedule.rate
@@ -247,10 +266,12 @@ class DuetJob(Job):
         folds, verbs = self.recipe.head.members, len(self.shape.verbs)
         if not verbs:
             return [None] * (folds + 1)
-        found = self.examiner.cases([item for items in self.photos for item in items], self.probes)
+        seen = [size for items in self.photos for item in items for size in item.sizes]
+        found = self.examiner.cases(seen, self.probes)
         if found is None:
             return [self.probes or probing.blank(verbs, self.shape.region_width)] * (folds + 1)
-        variances = (self.recipe.probe_variance * self.freedom).tolist()
+        repeats = (1 + len(self.recipe.other_sizes)) ** 0.5  # another size is not a new photo
+        variances = (self.recipe.probe_variance * self.freedom / repeats).tolist()
         return probing.fit_probes(
             self.probes or probing.centred_on(*found, verbs), *found, variances, folds
         )

@@ -21,6 +21,11 @@ class Item(NamedTuple):
     asked: np.ndarray  # (C,) the classes that the scene's file labels
     hidden: np.ndarray  # (K, 2, 4) pairs to learn nothing from
     fold: int
+    others: tuple[Path, ...] = ()  # its features at other sizes
+
+    @property
+    def sizes(self) -> list["Item"]:
+        return [self, *(self._replace(features=path) for path in self.others)]
 
     def sample(self, book: Phrasebook) -> Sample:
         scene = self.scene
