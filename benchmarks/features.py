@@ -31,6 +31,7 @@ import hoikit
 from hoikit.inference import detector as detecting
 from hoikit.inference.backends.openvino import OpenVinoBackend
 from hoikit.inference.search import Index
+from hoikit.language import text_tower
 from hoikit.media import read_photo
 
 Row = tuple[str, float, float | None, str]  # what, seconds, peak gigabytes, notes
@@ -58,6 +59,8 @@ def by_stage(model: str, photo: Path, phrases: list[str] | None = None) -> tuple
     with (
         mock.patch.object(OpenVinoBackend, "load", lambda self, g: stage(g.name, load(self, g))),
         mock.patch.object(detecting, "read_photo", stage("reading", read_photo)),
+        tempfile.TemporaryDirectory() as empty,  # so that no phrase has been encoded before
+        mock.patch.object(text_tower, "cache_folder", lambda _: Path(empty)),
     ):
         detector = hoikit.load(model, device="cpu", phrases=phrases)
         first = timed(detector.detect, photo)
@@ -185,7 +188,7 @@ class Parts:
         )
 
     def server(self) -> Iterator[Row]:
-        (library, *served), _ = apart(serve_rates, [Path(s.image) for s in self.scenes[:32]])
+        (library, *served), _ = apart(serve_rates, [Path(s.image) for s in self.scenes[:16]])
         for clients, seconds in zip(("1 client", "16 clients"), served, strict=True):
             yield (
                 f"Server: {clients}, a photo",

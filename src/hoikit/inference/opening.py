@@ -13,7 +13,7 @@ from hoikit.models.folder import find_model, model_class, read_config, read_mani
 from hoikit.models.graph import Backend
 from hoikit.models.prediction import Predictor
 
-PRESETS = {"fast": 5 / 6, "default": 1.0, "accurate": 10 / 9}  # times the networks' input sizes
+PRESETS = {"fast": 5 / 6, "default": 1.0, "accurate": 4 / 3}  # times the networks' input sizes
 
 
 class OpenModel(NamedTuple):

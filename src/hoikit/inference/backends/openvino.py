@@ -18,7 +18,7 @@ from hoikit.models.graph import Graph, Runner
 from hoikit.overlap import overlapping
 
 _PROCESSOR = "FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES"
-MOST_STREAMS = 8  # each holds a photo's feature maps
+MOST_STREAMS = 2  # photos at once; each takes hundreds of megabytes
 
 
 class OpenVinoBackend:
@@ -55,7 +55,7 @@ class OpenVinoBackend:
         self._graphs.append(self.adapt(graph))
 
         def run(*inputs: np.ndarray) -> tuple[np.ndarray, ...]:
-            # One photo is done soonest on all the cores, and many with a core each.
+            # One photo is done soonest on all the cores, and many with a share each.
             streams = self.width if overlapping() else 1
             try:
                 request = requests[streams].pop()
