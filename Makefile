@@ -7,7 +7,7 @@ demo: .venv/.plots
 	@$(BIN)/python examples/demo.py
 
 test: .venv/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -34,7 +34,7 @@ PAGES = [
 
 @pytest.fixture(scope="module")
 def detector():
-    return hoikit.load(threshold=0.3)  # the portrait's tie scores only just above the default
+    return hoikit.load(threshold=0.3)  # clear of the portrait's score on any processor
 
 
 def tie(scene):
