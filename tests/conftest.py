@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,17 @@ import hoikit
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # miniature networks only lose by threads
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """`make test-newest` leaves out the one extra that holds PyTorch back."""
+    try:
+        return (yield)
+    except hoikit.HoikitError as error:
+        if "[consnet]" in str(error):
+            pytest.skip("needs the consnet extra")
+        raise
 
 
 @pytest.fixture(scope="session")
@@ -68,6 +80,7 @@ def small(tiny_detr, tiny_siglip, tiny_bert):
     schedule = {"schedule": {"epochs": 2, "batch_size": 4, "workers": 0, "checkpoint_every": 1}}
     detector = {"detector": {"source": str(tiny_detr), "short_side": 64}}
     words = {"words": {"source": str(tiny_bert)}}
+    semantic = {} if find_spec("torch_geometric") else {"semantic.kind": "mlp"}
     sizes = {"augment": {"short_sides": [64, 96]}}
     return {
         "duet": schedule
@@ -75,7 +88,11 @@ def small(tiny_detr, tiny_siglip, tiny_bert):
             "features": detector | {"encoder": str(tiny_siglip)},
             "head": {"width": 16, "members": 2},
         },
-        "consnet": schedule | detector | words | {"visual.width": 16, "semantic.width": 16},
+        "consnet": schedule
+        | detector
+        | words
+        | {"visual.width": 16, "semantic.width": 16}
+        | semantic,
         "phrasehoi": schedule | detector | words | sizes | {"frozen": [], "heads": "detr"},
         "detector": schedule | detector | sizes,
     }

@@ -1,5 +1,6 @@
 """Caches under strain: damage, a kill, a full disk, two processes and an upgrade."""
 
+import errno
 import os
 import resource
 import signal
@@ -9,7 +10,8 @@ import numpy as np
 import pytest
 import tiny
 
-from hoikit import files
+import hoikit
+from hoikit import cache
 from hoikit.models.folder import read_arrays
 from hoikit.training.cache import View, cached
 
@@ -77,8 +79,32 @@ def test_features_that_are_cut_off_are_extracted_again(tmp_path):
     assert read_arrays(cached(*arguments)[0])["x"].tolist() == list(range(99))
 
 
+def test_what_tells_of_a_users_photos_and_phrases_is_private(run, tmp_path):
+    assert run().returncode == 0
+    cached([View(str(tmp_path / "photos/a.png"))], "private", lambda _: {"x": np.arange(9)})
+    modes = {path.name: path.stat().st_mode & 0o077 for path in (tmp_path / "cache").glob("*/*")}
+    assert modes.keys() >= {"features", "search", "sentences"} and modes.pop("graphs")
+    assert not any(modes.values())
+
+
+def test_a_cache_that_cannot_be_written_still_answers(trained, tmp_path, monkeypatch, caplog):
+    tiny.photo(1).save(tmp_path / "a.png")
+    expected = hoikit.search("ride horse", tmp_path, model=trained("duet"))
+    before = {path: path.stat().st_mtime_ns for path in cache.stored_folder("").rglob("*")}
+
+    def refuse(dir):  # root may write anywhere, so permissions would prove nothing
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    monkeypatch.setattr(cache.tempfile, "TemporaryFile", refuse)
+    assert hoikit.search("ride horse", tmp_path, model=trained("duet")) == expected
+    tiny.photo(2).save(tmp_path / "b.png")
+    assert len(hoikit.search("rides pony with horse", tmp_path, model=trained("duet"))) == 2
+    assert {path: path.stat().st_mtime_ns for path in cache.stored_folder("").rglob("*")} == before
+    assert caplog.text.count("nothing new is cached") == 1
+
+
 def test_an_upgrade_starts_afresh(monkeypatch):
-    before = files.cache_folder("features")
+    before = cache.cache_folder("features")
     monkeypatch.setattr("importlib.metadata.PathDistribution.version", "99")
-    monkeypatch.setattr(files, "_release", files._release.__wrapped__)
-    assert files.cache_folder("features") != before
+    monkeypatch.setattr(cache, "release", cache.release.__wrapped__)
+    assert cache.cache_folder("features") != before

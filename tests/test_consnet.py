@@ -310,10 +310,16 @@ def test_faster_rcnn_tunes_and_serves_consnet(small, tmp_path, monkeypatch):
     options = {"data": data, "val": data, "epochs": 1}
     hoikit.train("detector/hico-det", output=tmp_path / "tuned", settings=changes, **options)
     changes = small["consnet"] | {"detector.source": str(tmp_path / "tuned")}
+    changes |= {
+        "scores.least": 0,
+        "scores.interactiveness": 0,
+        "visual.gamma": 1,
+        "schedule.rate": 0,
+    }
     hoikit.train("consnet/hico-det-f", output=tmp_path / "model", settings=changes, **options)
     assert read_config(tmp_path / "model").appearance_width == 1024
     assert open_graph(tmp_path / "model").prototypes[1:].any(axis=1).all()
     truth = next(hoikit.read_scenes(data))
-    assert (
-        hoikit.load(tmp_path / "model", threshold=0).detect(truth.image, boxes=truth).interactions
-    )
+    # Without score limits, even an untrained head answers for every class.
+    scene = hoikit.load(tmp_path / "model", threshold=0).detect(truth.image, boxes=truth)
+    assert {t.name for t in scene.triplets()} == {t.name for t in truth.triplets()}

@@ -7,9 +7,12 @@ from contextlib import suppress
 
 import pytest
 import tiny
+from PIL import Image
 
 import hoikit
 from hoikit import HoikitError
+from hoikit.cli import expand_wildcards
+from hoikit.inference import backends
 from hoikit.inference.job import DetectionJob
 
 
@@ -88,9 +91,54 @@ def test_a_mistake_is_one_line(cli, photos, options, cause):
     assert cause in result.stderr and len(result.stderr.splitlines()) == 1
 
 
-def test_inputs_are_never_overwritten(photos, labels):
-    for inputs, output in [([labels], labels), ([photos], photos / "a.JPG")]:
-        with pytest.raises(HoikitError, match="also an input"):
-            DetectionJob(inputs, output, None)
+def test_no_odd_file_loses_the_job(cli, model, photos, tmp_path):
+    Image.new("RGB", (70_000, 40)).save(photos / "strip.png")
+    (photos / "loop.jpg").symlink_to("loop.jpg")
+    (photos / "notes.json").write_text("{")
+    (photos / "empty").mkdir()
+    os.mkfifo(photos / "sub/pipe.jpg")
+    options = "--output", tmp_path / "out.jsonl", "--draw", tmp_path / "drawn"
+    result = cli("detect", *photos.iterdir(), *model, *options)
+    named = [line.split(": ")[1].rpartition("/")[2] for line in result.stderr.splitlines()]
+    assert (result.returncode, sorted(named)) == (1, ["empty", "loop.jpg", "notes.json"])
+    assert len(list(hoikit.read_scenes(tmp_path / "out.jsonl"))) == 4
+    assert Image.open(tmp_path / "drawn/strip.jpg").width == 65_500
+
+
+def test_drawings_inside_the_input_folder_are_not_detected_on(cli, model, photos):
+    first, second = (cli("detect", photos, *model, "--draw", photos / "drawn") for _ in range(2))
+    assert second.returncode == 0 and "left out 3 pictures that hoikit drew" in second.stderr
+    assert first.stdout == second.stdout and len(first.stdout.splitlines()) == 3
+    assert len(hoikit.search("ride horse", photos, model=model[1])) <= 3
     with pytest.raises(HoikitError, match="holds input photos"):
         DetectionJob([photos], None, photos / "sub")
+
+
+@pytest.mark.parametrize("name", ["pages.tiff", "moving.gif", "moving.webp", "moving.png"])
+def test_further_pages_are_not_dropped_without_a_word(trained, tmp_path, name, caplog):
+    tiny.photo(0).save(tmp_path / name, save_all=True, append_images=[tiny.photo(1)])
+    tiny.photo(0).save(tmp_path / f"one-{name}")
+    assert len(list(hoikit.load(trained("duet")).stream(tmp_path))) == 2
+    (message,) = (text for text in caplog.messages if "first page" in text)
+    assert message.startswith(f"{tmp_path / name}:")
+
+
+def test_wildcards_are_expanded_where_the_shell_does_not(photos, monkeypatch):
+    monkeypatch.chdir(photos)
+    words = ["detect", "[red]*", "*/*.png", "none*.jpg", "--phrase", "riding a horse?"]
+    assert expand_wildcards(words) == ["detect", "[red]é.webp", "sub/a.png", *words[3:]]
+
+
+@pytest.mark.parametrize(
+    ("gpu", "device"), [((6, 1), "cpu"), ((8, 9), "cuda"), ((10, 0), "cpu"), ((13, 0), "cuda")]
+)
+def test_auto_takes_only_a_gpu_that_pytorch_has_kernels_for(gpu, device, monkeypatch):
+    import torch
+
+    monkeypatch.setattr(backends, "_gpus", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: gpu)
+    monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_75", "sm_86", "compute_120"])
+    assert backends.resolve_device("auto") == device
+    if device == "cpu":
+        with pytest.raises(HoikitError, match="no kernels"):
+            backends.resolve_device("cuda")

@@ -11,12 +11,10 @@ from hoikit import Vocabulary
 from hoikit.inference.backends import open_backend
 from hoikit.language.phrases import caption, gerund
 from hoikit.media import read_photo
-from hoikit.models.duet.config import FeatureSettings
-from hoikit.models.duet.features import choose, pair_up
 from hoikit.models.duet.inputs import assemble
 from hoikit.models.folder import SHIPPED
 from hoikit.models.vision import pixels
-from hoikit.models.vision.detector import Detections, DetectorSettings, open_detector
+from hoikit.models.vision.detector import DetectorSettings, open_detector
 from hoikit.models.vision.int8 import Int8, Unit, quantise
 from hoikit.training.jobs.duet import DuetJob, DuetRecipe
 from hoikit.training.jobs.duet.probing import Cases, centred_on, fit_probes
@@ -73,16 +71,6 @@ def test_the_whole_image_region_is_siglips_own_embedding(tiny_siglip):
         expected = tower((image / 127.5 - 1).permute(0, 3, 1, 2)).pooler_output[0]
     torch.testing.assert_close(whole, expected, atol=1e-3, rtol=0)  # ours has the exact GELU
     assert not torch.allclose(part, whole, atol=1e-2)
-
-
-def test_a_crowd_gives_a_bounded_number_of_pairs():
-    left = np.arange(400) / 400
-    corners = np.column_stack([left, left * 0, left + 1 / 400, left * 0 + 1])
-    labels = np.array(["person", "cup"] * 200)
-    found = Detections(corners, np.zeros(400, int), np.linspace(0.5, 1, 400)[:, None])
-    kept = choose(found, labels, FeatureSettings(people=12, objects=20))
-    assert sorted(kept) == sorted([*range(376, 400, 2), *range(361, 400, 2)])
-    assert len(pair_up(labels[kept])) == 12 * 31
 
 
 @pytest.fixture(scope="module")

@@ -54,7 +54,8 @@ def test_an_export_that_disagrees_leaves_nothing(trained, tmp_path, monkeypatch)
     def spoil(graph, path, write=exporting._write_onnx):
         inputs, network = write(graph, path), onnx.load(path)
         for weight in network.graph.initializer:
-            weight.raw_data = (np.frombuffer(weight.raw_data, np.float32) * 1.1).tobytes()
+            if weight.data_type == onnx.TensorProto.FLOAT:
+                weight.raw_data = (np.frombuffer(weight.raw_data, np.float32) * 1.1).tobytes()
         onnx.save(network, path)
         return inputs
 

@@ -1,10 +1,12 @@
 import hashlib
 import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from hoikit import files
-from hoikit.errors import HoikitError
+from hoikit import cache, files
 
 
 def test_a_file_appears_only_when_complete(tmp_path):
@@ -59,21 +61,42 @@ def test_the_longest_file_name_can_be_written(tmp_path):
     assert target.read_text() == "fits"
 
 
-def test_an_input_is_not_overwritten_under_another_name(tmp_path):
-    source, other, alias = tmp_path / "source", tmp_path / "other", tmp_path / "alias"
-    source.touch()
-    other.touch()
-    alias.symlink_to(source)
-    files.refuse_overwrite(other, [source, tmp_path / "missing"])
-    with pytest.raises(HoikitError, match="alias: is also an input"):
-        files.refuse_overwrite(alias, [other, source])
+def test_a_replaced_file_keeps_its_permissions_and_is_private_meanwhile(tmp_path):
+    (target := tmp_path / "a").write_text("old")
+    target.chmod(0o640)
+    with files.atomic(target) as scratch:
+        scratch.write_text("new")
+        assert scratch.stat().st_mode & 0o777 == 0o600
+    assert (target.read_text(), target.stat().st_mode & 0o777) == ("new", 0o640)
+
+
+def test_what_killed_writers_left_goes_with_the_next_write(tmp_path):
+    program = "import os, sys\nfrom hoikit.files import atomic\n"
+    program += "with atomic(sys.argv[1]) as scratch: scratch.write_text('half'); os._exit(1)"
+    for _ in range(3):
+        subprocess.run([sys.executable, "-c", program, tmp_path / "a"])
+        assert len(list(tmp_path.iterdir())) == 2  # the scratch file and its lock
+    with files.atomic(tmp_path / "a") as scratch:
+        scratch.write_text("whole")
+    assert list(tmp_path.iterdir()) == [tmp_path / "a"]
+
+
+def test_writers_of_one_file_take_turns(tmp_path):
+    def write(letter):
+        with files.atomic(tmp_path / "a") as scratch, scratch.open("w", buffering=1) as file:
+            for _ in range(50):
+                print(letter, file=file)
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(write, "abcdefgh" * 3))
+    assert len({*(lines := (tmp_path / "a").read_text().split())}) == 1 and len(lines) == 50
 
 
 def test_the_cache_can_be_moved(tmp_path, monkeypatch):
     monkeypatch.setenv("HOIKIT_CACHE", str(tmp_path))
-    assert files.cache_folder("features").parents[1] == tmp_path
+    assert cache.stored_folder("features").parents[1] == tmp_path
     monkeypatch.delenv("HOIKIT_CACHE")
-    assert "hoikit" in files.cache_folder("features").parts
+    assert "hoikit" in cache.stored_folder("features").parts
 
 
 def test_digests_follow_content_only(tmp_path):

@@ -1,16 +1,18 @@
 """Seeded damage to one good file of each kind. A reader must give a result or one clear line."""
 
 import json
+import os
 import pickle
 import random
 
+import numpy as np
 import official
 import pytest
 import tiny
 from test_formats import RIDING, coco
 
 from hoikit import HoikitError, Interaction, Scene, Vocabulary, read_scenes, write_scenes
-from hoikit.inference.own_boxes import box_finder
+from hoikit.inference.own_boxes import BoxFile
 from hoikit.language.words import WordSettings, open_words
 from hoikit.media import read_photo
 from hoikit.training.recipe import resolve
@@ -73,13 +75,11 @@ def altered(value, chance):
 def fuzz(path, read):
     good, chance, refused = path.read_bytes(), random.Random(path.name), 0
     read(path)
-    for number in range(ROUNDS):
+    for number in range(8 if path.suffix == ".mat" else ROUNDS):  # each of those starts a process
         if number % 3 and path.suffix in (".json", ".jsonl", ".odgt"):
             data = json.dumps(altered(json.loads(good), chance)).encode()
         elif number % 3 and path.suffix == ".pkl":
             data = pickle.dumps(altered(pickle.loads(good), chance))
-        elif path.suffix == ".mat":  # SciPy's reader can crash on other damage
-            data = good[: chance.randrange(len(good))]
         else:
             data = torn(good, chance)
         path.write_bytes(data)
@@ -93,7 +93,7 @@ def fuzz(path, read):
 
 def read_and_store(path):
     """Whatever is accepted must also be storable."""
-    write_scenes(list(read_scenes(path, part="train")), path.with_name("stored.jsonl"))
+    write_scenes(list(read_scenes(path, part="train")), os.devnull)
 
 
 @pytest.mark.parametrize("name", WRITTEN)
@@ -113,6 +113,17 @@ def test_the_official_downloads(download, tmp_path):
     fuzz(download(tmp_path), read_and_store)
 
 
+def test_a_matlab_file_that_crashes_scipy_is_an_error(tmp_path):
+    from scipy.io import savemat
+
+    savemat(path := tmp_path / "a.mat", {"all_boxes": np.ones((2, 2))})
+    data = bytearray(path.read_bytes())
+    data[-40] = 0  # the numbers' type, which SciPy looks up in a table without a check
+    path.write_bytes(data)
+    with pytest.raises(HoikitError, match=r"a\.mat: .*MATLAB"):
+        list(read_scenes(path))
+
+
 BOXES = [{"box": [1, 2, 30, 40], "tag": tag, "extra": {"ignore": 0}} for tag in ("person", "cup")]
 LINKS = [{"subject_id": 0, "object_id": 1, "interaction": "hold"}]
 ODGT = {"file_name": "a.jpg", "width": 96, "height": 64, "gtboxes": BOXES, "hoi": LINKS}
@@ -127,7 +138,7 @@ def test_the_formats_that_we_only_read(name, content, tmp_path):
 def test_coco_boxes(tmp_path):
     (tmp_path / "a.json").write_text(json.dumps(coco()))
     photo = read_photo(tiny.photo(0))
-    fuzz(tmp_path / "a.json", lambda path: box_finder(path)("7.jpg", None, photo))
+    fuzz(tmp_path / "a.json", lambda path: BoxFile(path, "1-90", None)("7.jpg", None, photo))
 
 
 def test_a_vocabulary(tmp_path):

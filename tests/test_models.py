@@ -158,8 +158,8 @@ def test_own_boxes_replace_the_detectors(detector, folder, labels, tmp_path):
     person, horse, _ = truth.instances
     for boxes in ([], [horse], [person]):
         assert detector.detect(truth.image, boxes=boxes).interactions == []
-    crowd = detector.detect(truth.image, boxes=[person] * 200 + [horse] * 200)
-    assert 0 < len(crowd.instances) <= 32
+    crowd = detector.detect(truth.image, boxes=[person] * 30 + [horse] * 200)
+    assert 0 < len(crowd.instances) <= 30 + 20
     with pytest.raises(HoikitError, match="the boxes are for 96 x 64"):
         detector.detect(tiny.photo(0, (50, 50)), boxes=truth)
     for name in ("other.png", "0.png"):  # the second only shares its name with a listed photo

@@ -1,14 +1,18 @@
 """hoikit talks to the model hub, here a mock on loopback, and to nothing else."""
 
+import errno
 import hashlib
 import json
 import os
 import shutil
 import threading
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import tiny
+
+from hoikit import HoikitError, pretrained
 
 COMMIT = "1" * 40
 
@@ -39,6 +43,8 @@ class Hub(BaseHTTPRequestHandler):
     def do_HEAD(self):
         parts = self.path.split("/")
         path = self.server.repositories.get("/".join(parts[1:3]), self.server.nowhere) / parts[-1]
+        if isinstance(self.server.fault, int):
+            return self.send_error(self.server.fault)
         if self.server.fault == "missing" or not path.is_file():
             return self.send_error(404)
         body = path.read_bytes()
@@ -114,3 +120,31 @@ def test_a_failed_download_is_one_line(detect, hub, fault):
     result, _ = detect()
     assert result.returncode == 1 and len(result.stderr.splitlines()) == 1
     assert "mock/detr" in result.stderr and "could not be downloaded" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        (404, "no such model"),
+        (401, "no such model, or no permission"),
+        (403, "no permission;"),
+        ("closed", "no network"),
+        ("full", "No space left"),
+    ],
+)
+def test_a_hub_error_keeps_its_cause(hub, fault, cause, tmp_path, monkeypatch):
+    import huggingface_hub
+
+    def full(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    hub.fault, endpoint = fault, f"http://127.0.0.1:{hub.server_port}"
+    if fault == "closed":
+        hub.shutdown(), hub.server_close()
+    if fault == "full":
+        monkeypatch.setattr("huggingface_hub.file_download.http_get", full)
+    download = partial(huggingface_hub.hf_hub_download, endpoint=endpoint, cache_dir=tmp_path)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    monkeypatch.setattr("time.sleep", lambda _: None)  # between the client's retries
+    with pytest.raises(HoikitError, match=f"mock/detr: .*{cause}"):
+        pretrained.fetch("mock/detr", "config.json")

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import hoikit
 from hoikit import HoikitError, Instance, Interaction, Scene
-from hoikit.inference.own_boxes import box_finder
+from hoikit.inference.own_boxes import BoxFile
 from hoikit.media import read_photo
 
 BOXES = [Instance((20, 12, 68, 46), "person", 0.9), Instance((26, 18, 74, 50), "horse", 0.8)]
@@ -28,10 +28,12 @@ def detector(trained):
 
 @pytest.fixture
 def detect(detector, tmp_path):
-    def run(name, content):
+    def run(name, content, class_ids="1-90"):
         tiny.photo(0).save(tmp_path / name)
         (tmp_path / "boxes.json").write_text(json.dumps(content), "utf-8-sig")
-        return detector.detect(tmp_path / name, boxes=tmp_path / "boxes.json").interactions
+        return detector.detect(
+            tmp_path / name, boxes=tmp_path / "boxes.json", class_ids=class_ids
+        ).interactions
 
     return run
 
@@ -47,21 +49,49 @@ def test_coco_files_give_the_same_boxes(detect, detector):
         "annotations": [RESULTS[0], RESULTS[1] | {"category_id": 0}],
     }
     assert detect("mine.png", whole) == expected
-    assert detect("000000000140.png", RESULTS) == detect("a.png", []) == []
+    assert detect("000000000140.png", RESULTS) == []  # its neighbours are listed
 
 
 @pytest.mark.parametrize(
     ("name", "change", "cause"),
     [
-        ("139.png", {"category_id": 0}, "category_id 0 has no name"),
+        ("139.png", {"category_id": 0}, "category_id 0 has no name.*pass --class-ids 0-79"),
         ("139.png", {"bbox": [1, 2, 3]}, "bbox"),
         ("139.png", {"bbox": [9, 9, -3, 4]}, "inverted"),
-        ("mine.png", {}, "has no image 'mine.png'"),
+        ("mine.png", {}, "matches none of the photos"),
     ],
 )
 def test_coco_results_that_do_not_fit_are_refused(detect, name, change, cause):
     with pytest.raises(HoikitError, match=cause):
         detect(name, [RESULTS[0] | change])
+
+
+def test_other_numberings_are_named_or_told_by_their_ids(detect):
+    expected = detect("139.png", RESULTS)
+    for class_ids, (person, horse) in {"1-80": (1, 18), "0-79": (0, 17)}.items():
+        results = [RESULTS[0] | {"category_id": person}, RESULTS[1] | {"category_id": horse}]
+        assert detect("139.png", results, class_ids) == expected
+    with pytest.raises(HoikitError, match=r"category_id 12 .*--class-ids 1-80"):
+        detect("139.png", [*RESULTS, RESULTS[1] | {"category_id": 12}], None)
+    with pytest.raises(HoikitError, match="choose from 1-90, 1-80, 0-79"):
+        detect("139.png", RESULTS, "yolo")
+
+
+def test_a_file_must_match_some_photo_and_no_entry_several(detector, tmp_path):
+    for number, name in enumerate(["a/139.png", "b/139.png", "c/140.png"]):
+        (tmp_path / name).parent.mkdir()
+        tiny.photo(number).save(tmp_path / name)
+    (tmp_path / "results.json").write_text(json.dumps(RESULTS))
+    hoikit.write_scenes([Scene("elsewhere/139.png", 96, 64, BOXES, [])], tmp_path / "s.jsonl")
+    for name in ("results.json", "s.jsonl"):
+        with pytest.raises(HoikitError, match="one base name matches several photos"):
+            next(detector.stream(tmp_path, boxes=tmp_path / name))
+        with pytest.raises(HoikitError, match=r"matches none of the photos|is not in"):
+            next(detector.stream(tmp_path / "c", boxes=tmp_path / name))
+    twins = [RESULTS[0] | {"file_name": f"{folder}/139.png"} for folder in "ab"]
+    (tmp_path / "results.json").write_text(json.dumps(twins))
+    with pytest.raises(HoikitError, match="the same base name"):
+        next(detector.stream(tmp_path / "a", boxes=tmp_path / "results.json"))
 
 
 def test_supervision_boxes(detector):
@@ -142,7 +172,7 @@ def test_any_coco_result_gives_boxes_or_a_message(tmp_path_factory, change):
     path = tmp_path_factory.getbasetemp() / "fuzzed.json"
     path.write_text(json.dumps([RESULTS[0] | change]))
     try:
-        found = box_finder(path)("139.jpg", None, read_photo(tiny.photo(0)))
+        found = BoxFile(path, "1-90", None)("139.jpg", None, read_photo(tiny.photo(0)))
     except HoikitError as error:
         assert "fuzzed.json" in str(error)
     else:

@@ -76,6 +76,35 @@ def test_among_three_people_and_their_bicycles_only_one_rides(detector, shared):
     assert {(t.person.box, t.object.box) for t in shown} == {(rider.person.box, rider.object.box)}
 
 
+def test_the_encoder_tells_one_numbering_from_another(detector, tmp_path):
+    def results(number):  # of the tie; 28 is COCO's umbrella
+        found = {1: [0, 20, 510, 578], number: [222, 410, 78, 135]}
+        rows = [{"image_id": "grace_hopper", "category_id": n, "bbox": b} for n, b in found.items()]
+        (path := tmp_path / f"{number}.json").write_text(json.dumps(rows))
+        return path
+
+    with pytest.raises(hoikit.HoikitError, match="pass --class-ids 1-80"):
+        detector.detect(PORTRAIT, boxes=results(28))
+    expected = detector.detect(PORTRAIT, boxes=results(32))
+    assert (
+        tie(expected) and detector.detect(PORTRAIT, boxes=results(28), class_ids="1-80") == expected
+    )
+
+
+def test_a_panorama_of_people_is_tiled_and_a_crowd_is_said_to_be_too_large(detector, caplog):
+    portrait, panorama = Image.open(PORTRAIT), Image.new("RGB", (5400, 600), "grey")
+    for left in (300, 2300, 4700):
+        panorama.paste(portrait, (left, 0))
+    ties = [
+        t.object.box[0] for t in detector.detect(panorama).triplets() if t.name == ("wear", "tie")
+    ]
+    np.testing.assert_allclose(sorted(ties), [522, 2522, 4922], atol=30)
+    assert not caplog.messages
+    crowd = np.tile(portrait.resize((64, 75)), (9, 12, 1))
+    detector.detect(crowd)
+    assert "reached its limit" in caplog.text
+
+
 def test_int8_finds_what_float32_finds(detector):
     exact = tie(hoikit.load(device="torch-cpu", threshold=0.3).detect(PORTRAIT))
     rough = tie(detector.detect(PORTRAIT))

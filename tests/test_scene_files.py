@@ -46,6 +46,7 @@ def empty(image):
 @given(st.lists(scenes(), max_size=3), st.sampled_from(["s.jsonl", "s.jsonl.gz"]))
 def test_scenes_round_trip(tmp_path_factory, items, name):
     with contextlib.chdir(tmp_path_factory.getbasetemp()):
+        Path(name).unlink(missing_ok=True)
         write_scenes(iter(items), name)
         assert list(read_scenes(name)) == items
 
@@ -172,9 +173,9 @@ def test_a_bad_scene_is_not_written_and_the_old_file_stays(tmp_path):
     path.write_text("old")
     bad = Scene("b.jpg", 4, 3, [Instance((0, 0, 1, 1), "person", float("nan"))], [])
     with pytest.raises(HoikitError, match=r"b.jpg.*instances\[0\].score"):
-        write_scenes([empty("a.jpg"), bad], path)
+        write_scenes([empty("a.jpg"), bad], path, overwrite=True)
     with pytest.raises(HoikitError, match="not valid UTF-8"):
-        write_scenes([empty("caf\udce9.jpg")], path)
+        write_scenes([empty("caf\udce9.jpg")], path, overwrite=True)
     assert path.read_text() == "old"
     assert list(tmp_path.iterdir()) == [path]
 

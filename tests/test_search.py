@@ -98,6 +98,12 @@ def test_two_searches_at_once_agree_and_a_damaged_index_is_rebuilt(detector, pho
     assert first == second == hoikit.search("ride horse", photos, model=detector)
 
 
+def test_the_command_names_what_it_left_out_and_fails(cli, trained, photos):
+    tiny.photo(1).save(os.fsdecode(os.fsencode(photos) + b"/latin\xe9.png"))
+    result = cli("search", "ride horse", photos, "--model", trained("duet"))
+    assert result.returncode == 1 and "latin" in result.stderr and "ride" in result.stdout
+
+
 def test_the_command(cli, trained, detector, photos, tmp_path):
     command = "search", "Riding_a_horse", photos, "--model", trained("duet"), "--top", 4
     result = cli(*command, "--sheet", tmp_path / "sheet.jpg")

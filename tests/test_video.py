@@ -31,9 +31,9 @@ def film(path, times=None, size=(96, 64), rotation=0, mirrored=False):
     options = {"movflags": "+faststart"} if path.suffix == ".mp4" else {}
     with av.open(str(path), "w", container_options=options) as file:
         stream = file.add_stream("libx264", 10)
-        stream.width, stream.height = size
-        stream.pix_fmt = "yuv444p" if size[0] % 2 else "yuv420p"
-        stream.codec_context.time_base = Fraction(1, 1000)
+        stream.cctx.width, stream.cctx.height = size
+        stream.cctx.pix_fmt = "yuv444p" if size[0] % 2 else "yuv420p"
+        stream.cctx.time_base = Fraction(1, 1000)
         if rotation or mirrored:
             stream.set_display_rotation(rotation, hflip=mirrored)
         random = np.random.default_rng(0)
@@ -83,7 +83,7 @@ def test_a_scene_file_opens_no_camera(detector, tmp_path):
         next(detector.stream(tmp_path / "s.jsonl"))
 
 
-def test_a_signal_ends_a_live_source_with_its_files_complete(detector, tmp_path):
+def test_a_signal_ends_a_live_source_with_its_files_complete(detector, tmp_path, monkeypatch):
     def camera():
         for number in itertools.count():
             if number == 30:
@@ -91,9 +91,9 @@ def test_a_signal_ends_a_live_source_with_its_files_complete(detector, tmp_path)
             time.sleep(0.02)
             yield tiny.photo(0)
 
-    job = DetectionJob([], tmp_path / "s.jsonl", tmp_path / "drawn")
-    job.sources = [Video(camera(), live=True)]
-    job.run(detector, None)
+    monkeypatch.setattr("hoikit.inference.job.expand", lambda *_: [Video(camera(), live=True)])
+    job = DetectionJob([], tmp_path / "s.jsonl", tmp_path / "drawn", model=detector.model.folder)
+    job.run()
     (drawn,) = (tmp_path / "drawn").iterdir()
     assert (
         len(list(hoikit.read_scenes(tmp_path / "s.jsonl"))) == len(list(Video(drawn).frames())) > 0
@@ -113,7 +113,12 @@ def test_the_drawn_video_keeps_every_frame_and_its_time(detector, tmp_path, step
     times = [Fraction(t, 1000) for t in itertools.accumulate(steps, initial=0)]
     video = Video(film(tmp_path / "odd.mp4", times, (97, 65)))
     scenes = list(
-        filmed(detector.stream(video, stride=stride, threshold=1), video, tmp_path / "b.mp4")
+        filmed(
+            detector.stream(video, stride=stride, threshold=1),
+            video,
+            tmp_path / "b.mp4",
+            pytest.fail,
+        )
     )
     assert [scene.time for scene in scenes] == list(map(float, times[::stride]))
     drawn = list(Video(tmp_path / "b.mp4").frames())
@@ -122,7 +127,7 @@ def test_the_drawn_video_keeps_every_frame_and_its_time(detector, tmp_path, step
     ]
     with av.open(str(tmp_path / "b.mp4")) as file:
         stream = file.streams.video[0]
-        assert (stream.width, stream.height, stream.pix_fmt) == (98, 66, "yuv420p")
+        assert (stream.cctx.width, stream.cctx.height, stream.cctx.pix_fmt) == (98, 66, "yuv420p")
         if len({*steps}) == 1:
             assert (stream.average_rate, file.duration) == (10, 1_500_000)
         assert 0 < file.duration / 1e6 - times[-1] < 0.11
@@ -144,6 +149,18 @@ def test_what_is_no_video_is_named_and_a_playlist_is_not_followed(detector, tmp_
     (tmp_path / "a.mp4").write_bytes(content)
     with pytest.raises(HoikitError, match=r"a\.mp4: .*not a video"):
         list(detector.stream(tmp_path / "a.mp4"))
+
+
+def test_metadata_that_is_not_utf8_does_no_harm(tmp_path):
+    data = film(tmp_path / "a.mkv").read_bytes()
+    (tmp_path / "a.mkv").write_bytes(data.replace(b"Lavf", b"\xe9\xff\xfeL"))
+    assert len(list(Video(tmp_path / "a.mkv").frames())) == 20
+
+
+def test_a_drawing_that_fails_loses_no_scene(detector, tmp_path):
+    video, errors = Video(film(tmp_path / "a.mp4")), []
+    scenes = filmed(detector.stream(video), video, tmp_path / "a.mp4/b.mp4", errors.append)
+    assert len(list(scenes)) == 20 and "could not be drawn" in str(*errors)
 
 
 def test_a_cameras_password_stays_out_of_its_name():

@@ -10,7 +10,15 @@ WORDS = "a an photo of person human with something riding holding feeding horse 
 WORDS += " ride rides hold holds feed stand pony mug"
 
 
-def detr(folder, labels=LABELS):
+# What the miniature DETR learns to find in any photo: a label, and a box's centre and size.
+PLANTED = [
+    (0, 0.48, 0.45, 0.5, 0.53), (1, 0.54, 0.56, 0.5, 0.5), (2, 0.48, 0.5, 0.5, 0.56),
+    (0, 0.12, 0.5, 0.2, 0.8), (1, 0.85, 0.2, 0.2, 0.3), (2, 0.85, 0.85, 0.2, 0.2),
+]  # fmt: skip
+
+
+def detr(folder):
+    """Trained for a moment, since what a random one finds changes with the processor's rounding."""
     import torch
     from transformers import DetrConfig, DetrForObjectDetection, ResNetConfig
 
@@ -22,19 +30,21 @@ def detr(folder, labels=LABELS):
     config = DetrConfig(
         backbone_config=backbone, d_model=32, encoder_layers=1, decoder_layers=2, num_queries=12,
         encoder_attention_heads=2, decoder_attention_heads=2, encoder_ffn_dim=32,
-        decoder_ffn_dim=32, id2label=dict(enumerate(labels)), init_std=0.3,
+        decoder_ffn_dim=32, id2label=dict(enumerate(LABELS)), init_std=0.1,
     )  # fmt: skip
     model = DetrForObjectDetection(config).eval()
-    with torch.no_grad():  # make the queries differ, and spread them over the classes and the image
-        model.model.query_position_embeddings.weight.normal_(0, 3)
-        queries = model.model(torch.randn(4, 3, 64, 96)).last_hidden_state.flatten(0, 1)
-        head = model.class_labels_classifier
-        head.weight *= 3
-        head.bias.copy_(-head.weight @ queries.mean(0))
-        head.bias[-1] -= 20
-        last = model.bbox_predictor.layers[-1]
-        last.weight *= 0.2
-        last.bias -= model.bbox_predictor(queries).mean(0)
+    model.requires_grad_(True).model.query_position_embeddings.weight.data.normal_(0, 3)
+    planted, optimiser = torch.tensor(PLANTED), torch.optim.Adam(model.parameters(), 6e-3)
+    classes = torch.cat([planted[:, 0].long(), torch.full((6,), len(LABELS))]).repeat(4)
+    for step in range(120):
+        optimiser.param_groups[0]["lr"] = 6e-3 * min(1, (120 - step) / 40)
+        size = [(96, 64), (64, 96), (96, 64), (64, 64), (64, 160)][step % 5]
+        pixels = np.array([photo(1000 + 4 * step + n, size) for n in range(4)]) / 58 - 2
+        found = model(torch.tensor(pixels).float().permute(0, 3, 1, 2))
+        loss = torch.nn.functional.cross_entropy(found.logits.flatten(0, 1), classes)
+        optimiser.zero_grad()
+        (loss + 10 * (found.pred_boxes[:, :6] - planted[:, 1:]).abs().mean()).backward()
+        optimiser.step()
     model.save_pretrained(folder)
     return folder
 

@@ -27,6 +27,12 @@ def intersection(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.maximum(width, 0) * np.maximum(height, 0)
 
 
+def gap(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The distance between the nearest points of two boxes."""
+    sides = np.maximum(a[..., :2], b[..., :2]) - np.minimum(a[..., 2:], b[..., 2:])
+    return np.linalg.norm(np.maximum(sides, 0), axis=-1)
+
+
 def iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Intersection over union; 0 for two empty boxes."""
     shared = intersection(a, b)

@@ -1,66 +1,82 @@
-"""Atomic writes, content hashes and the cache folder."""
+"""Atomic writes and content hashes."""
 
 import hashlib
 import os
 import shutil
-import uuid
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from functools import cache
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
-from platformdirs import user_cache_path
-
-from hoikit.errors import HoikitError
 
 PathLike = str | os.PathLike[str]
+
+
+def real(path: PathLike) -> Path:
+    """`Path.resolve`, without its exception for a loop of links."""
+    return Path(os.path.realpath(path))
+
+
+def is_stream(path: PathLike) -> bool:
+    """Whether this is a pipe or a device, such as /dev/null, and so is never to be replaced."""
+    return Path(path).is_char_device() or Path(path).is_fifo()
 
 
 @contextmanager
 def atomic(path: PathLike) -> Iterator[Path]:
     """Yield a scratch path, for a file or a folder, that becomes `path` if the block succeeds.
 
-    The scratch name ends like `path`, for writers that choose a format by suffix.
+    The scratch name ends like `path`, for writers that choose a format by suffix. It is the same
+    every time, so what a killed writer left goes with the next write. Writers take turns.
     """
-    if Path(path).is_char_device() or Path(path).is_fifo():  # /dev/null must not be replaced
+    if is_stream(path):
         yield Path(path)
         return
-    target = Path(path).resolve()
+    from filelock import FileLock
+
+    target = real(path)
     target.parent.mkdir(parents=True, exist_ok=True)
-    scratch = target.with_name(f".{uuid.uuid4().hex[:12]}.{target.name[-48:]}")
-    try:
-        yield scratch
-        if scratch.is_file():  # or a power cut could leave the new name on a short file
-            with scratch.open("r+b") as file:
-                os.fsync(file.fileno())
-        scratch.replace(target)
-    finally:
-        if scratch.is_dir():
-            shutil.rmtree(scratch)
-        scratch.unlink(missing_ok=True)
+    key = digest(os.fsencode(target.name))[:12]
+    scratch, lock = target.with_name(f".{key}.{target.name[-48:]}"), target.with_name(f".{key}")
+    with FileLock(lock):
+        try:
+            remove(scratch)
+            if target.is_file():  # or a private file's successor could be read while it is written
+                scratch.touch(0o600)
+            yield scratch
+            if scratch.is_file():  # or a power cut could leave the new name on a short file
+                with scratch.open("r+b") as file:
+                    os.fsync(file.fileno())
+            if target.exists():
+                _copy_permissions(target, scratch)
+            if target.is_dir() and scratch.is_dir():  # Windows replaces no folder, even if empty
+                target.rmdir()
+            scratch.replace(target)
+        finally:
+            remove(scratch)
+            with suppress(OSError):  # on Windows, releasing the lock removes it
+                lock.unlink()
 
 
-def refuse_overwrite(output: PathLike, inputs: Iterable[PathLike]) -> None:
-    """Raise if `output` is one of `inputs`, under any name."""
-    if Path(output).exists():
-        for source in inputs:
-            if Path(source).exists() and Path(source).samefile(output):
-                raise HoikitError(f"{output}: is also an input, so it will not be overwritten")
+def _copy_permissions(source: Path, target: Path) -> None:
+    status = source.stat()
+    for owner, group in ((-1, status.st_gid), (status.st_uid, -1)) if os.name == "posix" else ():
+        with suppress(OSError):  # only root may give a file away
+            os.chown(target, owner, group)
+    with suppress(OSError):  # FAT has none
+        shutil.copymode(source, target)
 
 
-def cache_folder(kind: str) -> Path:
-    """Where one kind of rebuildable result is kept. `HOIKIT_CACHE` moves them all."""
-    return Path(os.environ.get("HOIKIT_CACHE") or user_cache_path("hoikit")) / _release() / kind
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    path.unlink(missing_ok=True)
 
 
-@cache
-def _release() -> str:
-    """Changes with any library that computes what is cached, so that an upgrade starts afresh."""
-    from importlib.metadata import distributions
-
-    names = "hoikit", "openvino", "pillow", "timm", "tokenizers", "torch", "transformers"
-    return digest([[found.version for found in distributions(name=name)][:1] for name in names])[:8]
+def stamp(path: PathLike) -> str:
+    """Changes with the file. The status time also moves when a program puts the other back."""
+    status = Path(path).stat()
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
 def file_digest(path: PathLike) -> str:

@@ -15,7 +15,7 @@ from pi_heif import register_heif_opener
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from hoikit.errors import HoikitError, first_line
-from hoikit.files import PathLike
+from hoikit.files import PathLike, real
 
 register_heif_opener()
 
@@ -62,6 +62,7 @@ class Photo(NamedTuple):
     pixels: Image.Image
     width: int
     height: int
+    more_pages: bool = False  # its file has further pages or frames
 
     @property
     def scale(self) -> np.ndarray:
@@ -94,7 +95,9 @@ def read_photo(source: ImageSource, short_side: int | None = None) -> Photo:
         if image.format == "TIFF":  # its decoder applies Pillow's pixel limit a second time
             with _pillow_settings():
                 image.load()
-        return Photo(_upright(image, orientation).pixels, *size)
+        pixels = _upright(image, orientation).pixels
+        # A JPEG's further pictures are previews and depth maps.
+        return Photo(pixels, *size, image.format != "MPO" and getattr(image, "is_animated", False))
 
 
 def image_size(path: PathLike) -> tuple[int, int]:
@@ -116,9 +119,9 @@ def find_images(folder: PathLike) -> Iterator[Path]:
 
 
 def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:
-    if (real := folder.resolve()) in visited:
+    if (place := real(folder)) in visited:
         return
-    visited.add(real)
+    visited.add(place)
     with os.scandir(folder) as listing:
         entries = sorted(listing, key=lambda entry: entry.name)
     for entry in entries:
@@ -128,7 +131,8 @@ def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:
         try:
             if entry.is_dir():
                 yield from _walk(path, visited)
-            elif path.suffix.lower() in IMAGE_SUFFIXES:
+            # Reading a pipe would wait for ever. A dangling link is reported when it is read.
+            elif path.suffix.lower() in IMAGE_SUFFIXES and (entry.is_file() or not path.exists()):
                 yield path
         except OSError:
             yield path

@@ -6,6 +6,7 @@ from typing import IO, Any
 
 from hoikit.errors import HoikitError, require
 from hoikit.files import PathLike, atomic
+from hoikit.outputs import PLOT, Outputs
 
 
 def new_plot(width: float, height: float) -> tuple[Any, Any]:
@@ -22,10 +23,16 @@ def new_plot(width: float, height: float) -> tuple[Any, Any]:
 def render(figure: Any, file: Path | IO[bytes], kind: str) -> None:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # a name in a script that the font lacks
-        figure.savefig(file, format=kind)
+        figure.savefig(file, format=kind, metadata={"Title": PLOT.mark})
 
 
-def plot_kind(path: PathLike) -> str:
+def check_plot(path: PathLike | None, outputs: Outputs) -> None:
+    if path is not None:
+        _format(path)
+        outputs.check(path, PLOT)
+
+
+def _format(path: PathLike) -> str:
     require("plots", "matplotlib")
     if (kind := Path(path).suffix.lower()[1:]) not in ("png", "svg", "pdf"):
         raise HoikitError(f"{path}: a plot's name must end with .png, .svg or .pdf")
@@ -33,6 +40,6 @@ def plot_kind(path: PathLike) -> str:
 
 
 def save_plot(figure: Any, path: PathLike) -> None:
-    kind = plot_kind(path)
+    kind = _format(path)
     with atomic(path) as scratch:
         render(figure, scratch, kind)

@@ -1,5 +1,7 @@
 """Where pretrained weights come from: the model hub, or a folder of the user's."""
 
+import errno
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -23,6 +25,7 @@ GPT = "openai-community/openai-gpt@1e0d4f3028acbffb47fe933cea64619c5ec1a002"
 FASTER_RCNN = "torchvision/fasterrcnn_resnet50_fpn"  # from torchvision's server, not the hub
 
 WEIGHTS = ("config.json", "model.safetensors")
+_DISK_ERRORS = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.ENOTDIR
 
 _facts: ContextVar[dict[str, dict[str, Any]] | None] = ContextVar("facts", default=None)
 
@@ -72,13 +75,49 @@ def fetch(source: str, *names: str) -> Path:
             if not isinstance(path, str):
                 path = hf_hub_download(repository, name, revision=revision or None)
         except Exception as error:  # the hub client raises its HTTP library's errors too
-            raise HoikitError(
-                f"{repository}: is not a folder, and its {name} could not be downloaded: "
-                f"{first_line(error)}"
-            ) from error
+            raise download_error(repository, name, error) from error
         folder = Path(str(path)).parent
         revision = folder.name  # the commit, so that all the files belong together
     return folder
+
+
+def download_error(repository: str, name: str, error: BaseException) -> HoikitError:
+    """The hub client wraps most causes in one message about the connection, so look inside."""
+    from huggingface_hub import errors
+
+    chain: list[BaseException] = [error]
+    while (inner := chain[-1].__cause__ or chain[-1].__context__) and inner not in chain:
+        chain.append(inner)
+
+    def among(*types: type[BaseException]) -> bool:
+        return any(isinstance(each, types) for each in chain)
+
+    statuses = [getattr(getattr(each, "response", None), "status_code", None) for each in chain]
+    status = next(filter(None, statuses), None)
+    local = next((e for e in chain if isinstance(e, OSError) and e.errno in _DISK_ERRORS), None)
+    if local:
+        cause = f"{local.strerror}: {local.filename or 'the hub cache'}; HF_HOME moves that cache"
+    elif among(errors.HFValidationError):
+        cause = "that is no model's name, which looks like owner/name"
+    elif among(errors.GatedRepoError) or status == 403:
+        cause = "no permission; a gated or private model needs `hf auth login`"
+    elif among(errors.RevisionNotFoundError):
+        cause = "the model has no such revision"
+    elif among(errors.RemoteEntryNotFoundError):
+        cause = "the model has no such file"
+    elif status in (401, 404):  # the hub answers the same for a private one
+        cause = "no such model, or no permission to see it"
+    elif status:
+        cause = f"the hub answered with HTTP status {status}"
+    elif among(errors.OfflineModeIsEnabled):
+        cause = "no network, since HF_HUB_OFFLINE is set"
+    elif any(re.search("Connect|Timeout|Proxy", type(each).__name__) for each in chain):
+        cause = f"no network connection to the hub: {first_line(chain[-1])}"
+    else:
+        cause = first_line(chain[-1])
+    return HoikitError(
+        f"{repository}: is not a folder, and its {name} could not be downloaded: {cause}"
+    )
 
 
 def pin(source: str) -> str:

@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+from glob import glob
 
 import typer
 
@@ -47,14 +48,25 @@ def spread(arguments: list[str]) -> list[str]:
     return result
 
 
+def expand_wildcards(arguments: list[str]) -> list[str]:
+    """As a Unix shell does, except for brackets, which are common in Windows' file names."""
+
+    def matches(word: str) -> list[str]:
+        wild = ("*" in word or "?" in word) and not word.startswith("-")
+        return sorted(glob(word.replace("[", "[[]"))) if wild else []  # noqa: PTH207
+
+    return [name for word in arguments for name in matches(word) or [word]]
+
+
 def main() -> None:
     log = logging.getLogger("hoikit")
     log.handlers, log.propagate = [_Messages()], False
     log.setLevel(logging.INFO)
     # The hub client narrates every retry; our one line says why a download failed.
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    arguments = expand_wildcards(sys.argv[1:]) if sys.platform == "win32" else sys.argv[1:]
     try:
-        sys.exit(app(spread(sys.argv[1:]) or ["--help"], "hoikit", standalone_mode=False))
+        sys.exit(app(spread(arguments) or ["--help"], "hoikit", standalone_mode=False))
     except typer.TyperException as error:  # a mistake in the command itself
         print(f"hoikit: {error.format_message()}", file=sys.stderr)
         sys.exit(2)

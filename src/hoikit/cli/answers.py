@@ -1,13 +1,17 @@
 """hoikit events and hoikit search"""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from hoikit.cli import options
 from hoikit.cli.options import Device, Model, show_table
+
+if TYPE_CHECKING:
+    from hoikit.scene import Scene
 
 
 def events(
@@ -25,16 +29,18 @@ def events(
     detector: options.OwnDetector = None,
     preset: options.Preset = "default",
     as_json: options.AsJson = False,
+    overwrite: options.Overwrite = False,
     device: Device = "auto",
 ) -> None:
     """List who did what to what in a video, and from when to when."""
     from hoikit.inference.event_job import EventJob
 
-    job = EventJob(inputs, output, timeline, draw, stride)
-    job.run(
-        gap, shortest, as_json, model=model, device=device, vocabulary=vocabulary, phrases=phrase,
-        threshold=threshold, detector=detector, preset=preset,
+    job = EventJob(
+        inputs, output, timeline, draw, stride, overwrite, model=model, device=device,
+        vocabulary=vocabulary, phrases=phrase, threshold=threshold, detector=detector,
+        preset=preset,
     )  # fmt: skip
+    job.run(gap, shortest, as_json)
     if job.failures:
         raise typer.Exit(1)
 
@@ -47,17 +53,22 @@ def search(
     output: Annotated[Path | None, typer.Option(help="Write the ranked scenes here.")] = None,
     sheet: Annotated[Path | None, typer.Option(help="Save a contact sheet: .jpg or .png.")] = None,
     model: Model = "duet",
+    overwrite: options.Overwrite = False,
     device: Device = "auto",
 ) -> None:
     """Rank a folder's photos by a phrase. A terminal gets a table; a pipe gets scenes."""
-    from hoikit.data import write_scenes
-    from hoikit.inference import search
+    from hoikit.inference.search import SearchJob
 
-    search.check_outputs(folder, output, sheet)
-    scenes = search.search(phrase, folder, model=model, device=device, top=top, threshold=threshold)
-    if output is None and sys.stdout.isatty():
+    def show(scenes: Sequence["Scene"]) -> None:
         show_table(["photo", "score"], [(s.image, s.interactions[0].score) for s in scenes])
-    else:
-        write_scenes(scenes, output)
-    if sheet:
-        search.save_sheet(scenes, sheet)
+
+    job, to_terminal = SearchJob(folder, output, sheet, model, overwrite), sys.stdout.isatty()
+    job.run(
+        phrase,
+        show if to_terminal and not output else None,
+        device=device,
+        top=top,
+        threshold=threshold,
+    )
+    if job.failures:
+        raise typer.Exit(1)

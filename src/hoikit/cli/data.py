@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from hoikit.cli.options import AsJson, Coco, ImageLabels, Images, printable, show_table
+from hoikit.cli.options import AsJson, Coco, ImageLabels, Images, Overwrite, printable, show_table
 
 app = typer.Typer(help="Check, describe and convert label files.")
 
@@ -54,10 +54,14 @@ def stats(
     part: Part = None,
     coco: Coco = None,
     as_json: AsJson = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Count the images, verbs, objects and classes of a label file."""
-    from hoikit.data import read_scenes, statistics
+    from hoikit.data import files_read, read_scenes, statistics
+    from hoikit.outputs import Outputs
+    from hoikit.plots import check_plot
 
+    check_plot(plot, Outputs(files_read(file, coco), overwrite))
     result = statistics.stats(read_scenes(file, part=part, coco=coco))
     if plot is not None:
         statistics.plot_long_tail(result["classes"], plot)
@@ -89,10 +93,11 @@ def convert(
     ] = None,
     unseen_verb: Names = None,
     unseen_object: Names = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Rewrite a file in another format, optionally without its unseen classes."""
     from hoikit import data
 
     unseen = data.Unseen(split, tuple(unseen_verb or ()), tuple(unseen_object or ()))
     options = {"part": part, "images": images, "coco": coco, "image_labels": image_labels}
-    data.convert(file, output, format, unseen=unseen, **options)
+    data.convert(file, output, format, unseen=unseen, overwrite=overwrite, **options)

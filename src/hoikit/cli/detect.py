@@ -25,30 +25,28 @@ def detect(
     boxes: Annotated[
         Path | None, typer.Option(help="Your own boxes: a label file, or COCO results.")
     ] = None,
+    class_ids: Annotated[
+        str | None, typer.Option(help="How COCO results number their objects: 1-90, 1-80 or 0-79.")
+    ] = None,
     detector: options.OwnDetector = None,
     preset: options.Preset = "default",
     branch: options.Branch = None,
     stride: options.Stride = 1,
     output: Annotated[Path | None, typer.Option(help="Write scenes to this file.")] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on with a stopped job.")] = False,
     draw: options.Draw = None,
+    overwrite: options.Overwrite = False,
     device: Device = "auto",
 ) -> None:
     """Find interactions. A terminal gets a table; a pipe or a file gets scenes."""
-    from hoikit.inference import load
     from hoikit.inference.job import DetectionJob
 
-    job = DetectionJob(inputs, output, draw, boxes, stride)
-    loaded = load(
-        model,
-        device=device,
-        vocabulary=vocabulary,
-        phrases=phrase,
-        threshold=threshold,
-        branch=branch,
-        detector=detector,
-        preset=preset,
-    )
-    job.run(loaded, _show if sys.stdout.isatty() else None)
+    job = DetectionJob(
+        inputs, output, draw, boxes=boxes, class_ids=class_ids, stride=stride, resume=resume,
+        overwrite=overwrite, model=model, device=device, vocabulary=vocabulary, phrases=phrase,
+        threshold=threshold, branch=branch, detector=detector, preset=preset,
+    )  # fmt: skip
+    job.run(_show if sys.stdout.isatty() else None)
     if job.failures:
         raise typer.Exit(1)
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from hoikit.cli.options import AsJson, Coco, ImageLabels, Images, show_table
+from hoikit.cli.options import AsJson, Coco, ImageLabels, Images, Overwrite, show_table
 
 
 def evaluate(
@@ -35,6 +35,7 @@ def evaluate(
     report: Annotated[Path | None, Option(help="Write an HTML report to this file.")] = None,
     training: Annotated[Path | None, Option(help="Training labels, for the report.")] = None,
     as_json: AsJson = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Score predictions against labels, as average precision in percent."""
     from hoikit import evaluation
@@ -55,6 +56,7 @@ def evaluate(
         compare=compare,
         report=report,
         training=training,
+        overwrite=overwrite,
     )
     if as_json:
         print(json.dumps(result, indent=2))

@@ -5,18 +5,22 @@ from typing import Annotated
 
 import typer
 
-from hoikit.cli.options import printable
+from hoikit.cli.options import Overwrite, printable
 
 
 def graph(
     node: Annotated[str, typer.Argument(help='An action, an object, or both: "ride horse".')],
     model: Annotated[Path, typer.Option(help="A trained ConsNet folder.")],
     output: Annotated[Path | None, typer.Option(help="Draw to this .png, .svg or .pdf.")] = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """List and draw a node's neighbours in a ConsNet's consistency graph."""
     from hoikit.language.neighbourhood import draw_neighbourhood, find_node, neighbours
     from hoikit.models.consnet.predictor import open_graph
+    from hoikit.outputs import Outputs
+    from hoikit.plots import check_plot
 
+    check_plot(output, Outputs(overwrite=overwrite))
     found = open_graph(model)
     row = find_node(found, node)
     if output is not None:

@@ -26,6 +26,9 @@ Preset = Annotated[str, typer.Option(help="fast, default or accurate.")]
 Branch = Annotated[str | None, typer.Option(help="For a PhraseHOI: hoi or phrase.")]
 Stride = Annotated[int, typer.Option(min=1, help="Look at one video frame in this many.")]
 Draw = Annotated[Path | None, typer.Option(help="Save drawn photos and videos in this folder.")]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Replace a file that is no earlier output of this kind.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")]
 Coco = Annotated[Path | None, typer.Option(help="The COCO instances that V-COCO labels refer to.")]
 Images = Annotated[Path | None, typer.Option(help="The photos' folder, if it is not found.")]

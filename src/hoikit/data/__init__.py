@@ -1,25 +1,33 @@
 """Label and prediction files. Every format is read as scenes, and recognised from its content."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from hoikit.data import reading, writing
 from hoikit.data.building import sized
+from hoikit.data.formats.vcoco import instance_files
 from hoikit.data.origin import Origin
 from hoikit.data.reading import is_label_file
+from hoikit.data.replacing import LabelFile, silent
 from hoikit.data.target import Target
 from hoikit.data.unseen import Unseen, hold_out
 from hoikit.errors import HoikitError
-from hoikit.files import PathLike, refuse_overwrite
+from hoikit.files import PathLike
+from hoikit.outputs import Outputs
 from hoikit.scene import Scene
 from hoikit.vocabulary import Vocabulary
 
 __all__ = [
     "Unseen",
     "convert",
+    "files_read",
     "is_label_file",
     "labelled_vocabulary",
+    "predictions_file",
     "read_scenes",
     "write_scenes",
 ]
@@ -51,12 +59,38 @@ def write_scenes(
     format: str | None = None,
     *,
     image_labels: PathLike | None = None,
+    overwrite: bool = False,
 ) -> None:
     """Write to a file, which appears only once complete, or to standard output (None).
 
-    Without `format`, the name's ending decides; the usual ones give a scene file.
+    Without `format`, the name's ending decides; the usual ones give a scene file. It replaces only
+    a file of the same format, unless `overwrite` is set. Predictions never replace labels.
     """
-    writing.write(scenes, Target(path, image_labels), format)
+    file = LabelFile(path, writing.format_for(path, format), Outputs([image_labels], overwrite))
+    writing.write(file.admit(scenes), Target(path, image_labels), file.format)
+
+
+def predictions_file(path: PathLike | None, outputs: Outputs) -> Callable[[Iterable[Scene]], None]:
+    """Check the place for a job's predictions before it starts. Returns their writer."""
+    file = LabelFile(path, writing.format_for(path), outputs)
+    file.refuse_predictions()
+    return lambda scenes: writing.write(scenes, Target(path), file.format)
+
+
+def files_read(
+    path: object, coco: PathLike | None = None, images: PathLike | None = None
+) -> Iterator[PathLike]:
+    """A label file and all that may be read along with it, its photos included."""
+    if isinstance(path, str | os.PathLike):
+        yield from (path, Path(path).parent / "vocabulary.csv")
+        yield from instance_files(path) if coco is None else [coco]
+        for part in ("train", "test") if Path(path).is_file() else ():  # a pipe is read only once
+            with suppress(HoikitError), silent():
+                origin = Origin(path, part, images, coco, on_fault=lambda _: None)
+                format, scenes = reading.recognise(origin)
+                yield from (scene.image for scene in scenes)
+                if format != "hico-det":  # the only one with parts
+                    return
 
 
 def convert(
@@ -65,14 +99,15 @@ def convert(
     format: str | None = None,
     *,
     unseen: Unseen | None = None,
+    overwrite: bool = False,
     **options: Any,
 ) -> None:
     """Rewrite a file in another format, without its unseen classes. `options` go to the reader."""
-    if output is not None:
-        helpers = [options.get(name) for name in ("coco", "image_labels")]
-        refuse_overwrite(output, [source, *filter(None, helpers)])
-        if format is None and Path(output).suffix.lower() == ".json":
-            raise HoikitError(f"{output}: several formats are JSON; choose one with --format")
+    if format is None and output is not None and Path(output).suffix.lower() == ".json":
+        raise HoikitError(f"{output}: several formats are JSON; choose one with --format")
+    image_labels = options.get("image_labels")
+    reads = chain([image_labels], files_read(source, options.get("coco"), options.get("images")))
+    file = LabelFile(output, writing.format_for(output, format), Outputs(reads, overwrite))
     scenes: Iterable[Scene] = (
         sized(scene) if not scene.width and Path(scene.image).is_file() else scene
         for scene in read_scenes(source, **options)
@@ -86,7 +121,7 @@ def convert(
                 "would learn them as absent; write to another folder"
             )
         scenes = [hold_out(scene, classes, unseen.whole_pairs).scene for scene in scenes]
-    write_scenes(scenes, output, format, image_labels=options.get("image_labels"))
+    writing.write(file.admit(scenes), Target(output, image_labels), file.format)
 
 
 def labelled_vocabulary(path: PathLike | None, scenes: Iterable[Scene]) -> Vocabulary:

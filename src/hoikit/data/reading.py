@@ -21,13 +21,15 @@ SUFFIXES = (".jsonl", ".ndjson", ".json", ".odgt", ".mat", ".csv", ".tsv", ".pkl
 
 # A key that only one format's records have.
 _LISTS = {
-    "instances": jsonl.read_list,
-    "hoi_annotation": ppdm.read,
-    "hoi_prediction": ppdm.read,
-    "action_name": vcoco.read_labels,
-    "person_box": vcoco.read_detections,
-    "data": label_studio.read,
+    "instances": ("scenes", jsonl.read_list),
+    "hoi_prediction": ("ppdm-detections", ppdm.read),
+    "hoi_annotation": ("ppdm", ppdm.read),
+    "action_name": ("v-coco", vcoco.read_labels),
+    "person_box": ("v-coco-detections", vcoco.read_detections),
+    "data": ("label-studio", label_studio.read),
 }
+
+Recognised = tuple[str, Iterator[Scene]]  # the format's name, and the scenes, not yet checked
 
 
 def is_label_file(path: PathLike) -> bool:
@@ -36,7 +38,7 @@ def is_label_file(path: PathLike) -> bool:
 
 
 def read(origin: Origin) -> Iterator[Scene]:
-    for scene in _recognise(origin):
+    for scene in recognise(origin)[1]:
         if fault := find_fault(scene):
             origin.fault(fault)
             continue
@@ -47,14 +49,14 @@ def read(origin: Origin) -> Iterator[Scene]:
         yield scene
 
 
-def _recognise(origin: Origin) -> Iterator[Scene]:
+def recognise(origin: Origin) -> Recognised:
     path = origin.path
     if not Path(path).is_file():  # a pipe cannot be read twice, and carries scenes
-        return jsonl.read(origin)
+        return "scenes", jsonl.read(origin)
     with streams.opened(path) as stream:
         start = stream.read(1 << 16)
     if start.startswith(b"MATLAB"):
-        return hico.read_matlab(origin)
+        return "hico-det" if origin.part else "hico-det-detections", hico.read_matlab(origin)
     if start.startswith((b"\x80", b"(lp0\n", b"(lp1\n")):
         return _from_document(origin, unpickle(path))
     start = start.removeprefix(codecs.BOM_UTF8).lstrip()
@@ -66,32 +68,32 @@ def _recognise(origin: Origin) -> Iterator[Scene]:
         with suppress(ValueError, RecursionError, HoikitError):  # a document may be one long line
             first = json.loads(next(streams.lines(path))[1])
         if "gtboxes" in first or name.endswith(".odgt"):
-            return odgt.read(origin)
+            return "odgt", odgt.read(origin)
         if "image" in first or "instances" in first or not name.endswith(".json"):
-            return jsonl.read(origin)
+            return "scenes", jsonl.read(origin)
         return _from_document(origin, streams.document(path))
     if not start or name.endswith((".jsonl", ".ndjson", ".odgt")):
-        return jsonl.read(origin)
+        return "scenes", jsonl.read(origin)
     if name.endswith(".json"):
         return _from_document(origin, streams.document(path))
-    return flat.read(origin)
+    return "csv", flat.read(origin)
 
 
-def _from_document(origin: Origin, content: Any) -> Iterator[Scene]:
+def _from_document(origin: Origin, content: Any) -> Recognised:
     if isinstance(content, dict):
         if "filenames" in content:
-            return hico.read_hicodet(origin, content)
+            return "hicodet", hico.read_hicodet(origin, content)
         if "images" in content and "annotations" in content:
             if "relations" in content:
-                return coco_relations.read(origin, content)
+                return "coco", coco_relations.read(origin, content)
             raise origin.error(
                 "holds COCO boxes but no 'relations' list; with V-COCO, pass it as --coco"
             )
         content = [content]
     if content == []:
-        return iter(())
+        return "empty", iter(())
     if isinstance(content, list) and isinstance(content[0], dict):
-        for key, reader in _LISTS.items():
+        for key, (name, reader) in _LISTS.items():
             if key in content[0]:
-                return reader(origin, content)
+                return name, reader(origin, content)
     raise origin.error("is not a format that hoikit reads: no record has " + ", ".join(_LISTS))

@@ -69,8 +69,6 @@ def save(chunks: Iterable[bytes], path: PathLike | None) -> None:
         for chunk in chunks:
             _print(chunk)
         return
-    if Path(path).is_dir():
-        raise HoikitError(f"{path}: is a folder, not a file to write scenes to")
     with atomic(path) as scratch, scratch.open("wb") as file:
         if Path(path).suffix.lower() == ".gz":
             # No name and no time in the header, so that equal scenes give equal bytes.

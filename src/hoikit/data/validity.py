@@ -11,6 +11,11 @@ def name_of(scene: Scene) -> str:
     return f"image {scene.image!r}" + ("" if scene.frame is None else f", frame {scene.frame}")
 
 
+def is_utf8(name: str) -> bool:
+    """A file name's other bytes reach Python as surrogates, which no label file can hold."""
+    return name == name.encode(errors="replace").decode()
+
+
 def find_fault(scene: Scene) -> str | None:
     """The first thing wrong with a scene, as "image, field: cause", or None."""
     fault = _in_header(scene) or _in_instances(scene) or _in_interactions(scene)

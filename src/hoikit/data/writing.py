@@ -8,7 +8,7 @@ from pathlib import Path
 from hoikit.data import streams
 from hoikit.data.formats import flat, hico, jsonl, label_studio, ppdm, vcoco
 from hoikit.data.target import Target
-from hoikit.data.validity import find_fault
+from hoikit.data.validity import find_fault, is_utf8
 from hoikit.errors import HoikitError
 from hoikit.files import PathLike
 from hoikit.scene import Scene
@@ -34,16 +34,18 @@ _BY_SUFFIX = {
 }
 
 
-def format_for(path: PathLike | None) -> str:
-    return _BY_SUFFIX.get(Path(str(path).lower().removesuffix(".gz")).suffix, "scenes")
-
-
-def write(scenes: Iterable[Scene], target: Target, format: str | None) -> None:
-    name = (format or format_for(target.path)).lower().replace("_", "-")
+def format_for(path: PathLike | None, format: str | None = None) -> str:
+    """The format that was asked for, or else the one that the name's ending stands for."""
+    ending = Path(str(path).lower().removesuffix(".gz")).suffix
+    name = (format or _BY_SUFFIX.get(ending, "scenes")).lower().replace("_", "-")
     if name not in WRITERS:
         raise HoikitError(f"unknown format {format!r}; choose from {', '.join(WRITERS)}")
-    if str(target.path).lower().endswith((".csv.gz", ".mat.gz", ".tsv", ".odgt")):
-        raise target.error("hoikit writes no file with this ending; try .jsonl or .csv")
+    if str(path).lower().endswith((".csv.gz", ".mat.gz", ".tsv", ".odgt")):
+        raise HoikitError(f"{path}: hoikit writes no file with this ending; try .jsonl or .csv")
+    return name
+
+
+def write(scenes: Iterable[Scene], target: Target, name: str) -> None:
     if name in ("csv", "ppdm", "label-studio"):
         scenes = _noting_unlabelled(scenes, name)
     streams.save(WRITERS[name](_checked(scenes, target), target), target.path)
@@ -64,6 +66,6 @@ def _checked(scenes: Iterable[Scene], target: Target) -> Iterator[Scene]:
     for scene in scenes:
         if fault := find_fault(scene):  # or NaN would be written as null, which means "no score"
             raise target.error(fault)
-        if scene.image != scene.image.encode(errors="replace").decode():
+        if not is_utf8(scene.image):
             raise target.error("a name is not valid UTF-8", scene)
         yield scene

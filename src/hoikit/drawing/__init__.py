@@ -14,6 +14,7 @@ from hoikit.drawing.layout import Point, Rectangle, Size, place_labels
 from hoikit.drawing.pairs import Pair, ranked_pairs
 from hoikit.errors import HoikitError
 from hoikit.media import ImageSource, read_photo
+from hoikit.outputs import DRAWING
 
 if TYPE_CHECKING:
     from hoikit.scene import Scene
@@ -47,6 +48,7 @@ def draw(scene: Scene, image: ImageSource) -> Image.Image:
     if isinstance(image, str) and not image:
         raise HoikitError("the scene has no image file; pass the image, as in scene.draw(image)")
     picture = read_photo(image).pixels
+    picture.info["comment"] = DRAWING.mark  # which Pillow writes into a JPEG
     pairs = ranked_pairs(scene)
     if not pairs:
         return picture

@@ -1,14 +1,14 @@
 """Score predictions against labels. Every protocol runs on the one core in `matching`."""
 
 import logging
-import os
 from collections import Counter
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hoikit.data import read_scenes
+from hoikit.data import files_read, read_scenes
 from hoikit.errors import HoikitError, require
 from hoikit.evaluation.inputs import Scenes, read_predictions, read_truth
 from hoikit.evaluation.protocols import Options, Protocol
@@ -18,7 +18,8 @@ from hoikit.evaluation.protocols.pair import Pair
 from hoikit.evaluation.protocols.v_coco import ROLE_OF_VERB, ROLES, VCoco
 from hoikit.evaluation.ranking import Outcome
 from hoikit.evaluation.uncertainty import interval, resample
-from hoikit.files import PathLike, refuse_overwrite
+from hoikit.files import PathLike
+from hoikit.outputs import REPORT, Outputs
 from hoikit.vocabulary import Vocabulary
 
 __all__ = ["Judged", "evaluate", "judge"]
@@ -51,6 +52,7 @@ def evaluate(
     compare: Scenes | None = None,
     report: PathLike | None = None,
     training: PathLike | None = None,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """Average precision in percent, as a JSON-ready dict. Files may be in any format.
 
@@ -60,15 +62,16 @@ def evaluate(
     `split` a zero-shot split, and `variant` "official" or "qpic". `coco` and `images` help to read
     the truth. `bootstrap` resamples give an interval for each mean, and `compare` a paired
     difference from other predictions. `report` names an HTML file, which plots AP against
-    `training`'s counts.
+    `training`'s counts. It replaces only an earlier report, unless `overwrite` is set.
     """
     name = protocol.lower().replace("_", "-")
     options = Options(vocabulary, least, by, image_labels, split, variant)
     _check(name, options, bootstrap)
     if report is not None:
         require("plots", "matplotlib")
-        given = truth, predictions, compare, vocabulary, image_labels, coco, training
-        refuse_overwrite(report, [path for path in given if isinstance(path, str | os.PathLike)])
+        given = truth, predictions, compare, training
+        reads = chain([vocabulary, image_labels], *(files_read(g, coco, images) for g in given))
+        Outputs(reads, overwrite).check(report, REPORT)
     reading = {"dataset": None if name == "pair" else name, "image_labels": image_labels}
     scorer = PROTOCOLS[name](read_truth(truth, coco=coco, images=images, **reading), options)
     count = len(scorer.truth.scenes)

@@ -18,6 +18,7 @@ from hoikit.evaluation.protocols import Protocol
 from hoikit.evaluation.ranking import Outcome, Ranking
 from hoikit.files import PathLike, atomic
 from hoikit.media import read_photo
+from hoikit.outputs import REPORT
 from hoikit.plots import new_plot, render
 from hoikit.scene import Instance, Interaction, Scene
 
@@ -83,6 +84,7 @@ def write_report(
     plots = _scatter(counts[shown], values[shown], counted) + _recall_plot(curves[shown])
     page = f"""<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
+<meta name="generator" content="{REPORT.mark}">
 <title>{escape(title)}</title><style>{STYLE}</style>
 <h1>Evaluation report</h1><p>{escape(title)}.
 The sections below explain the figure <i>{escape(name)}</i>.</p>
@@ -170,7 +172,7 @@ def _mistakes(ranking: Ranking, kinds: np.ndarray, scenes: list[Scene]) -> Itera
         instances = [Instance(boxes[0], "person"), Instance(boxes[1], thing or "object")]
         links = [Interaction(0, verb, 1 if thing else None, float(found.scores[row]))]
         try:
-            photo, width, height = read_photo(truth.image, PICTURE_SIDE)
+            photo, width, height, _ = read_photo(truth.image, PICTURE_SIDE)
             absent = ""
         except HoikitError:  # boxes on grey still show what went wrong
             reach = np.max([*boxes, *(instance.box for instance in truth.instances)], axis=0)

@@ -7,17 +7,20 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, S
 from contextlib import closing
 from difflib import get_close_matches
 from functools import lru_cache
+from pathlib import Path
 
 from hoikit.errors import HoikitError
-from hoikit.files import PathLike
+from hoikit.files import PathLike, stamp
 from hoikit.inference.opening import OpenModel, open_model
-from hoikit.inference.own_boxes import BoxSource, box_finder
+from hoikit.inference.own_boxes import BoxFile, BoxSource, box_finder
 from hoikit.inference.own_detector import OwnDetector
+from hoikit.inference.panoramas import tiled
 from hoikit.inference.sources import Source, Sources, expand
 from hoikit.inference.tracking import Tracker
 from hoikit.language.parsing import object_name, parse_phrase
 from hoikit.media import ImageSource, Photo, read_photo
 from hoikit.models.prediction import Predict, Prediction
+from hoikit.models.vision.detector import SATURATED
 from hoikit.overlap import overlap
 from hoikit.scene import Scene
 from hoikit.video import Frame, Video
@@ -63,6 +66,12 @@ def _checked(threshold: float) -> float:
     return threshold
 
 
+def tell(path: str, photo: Photo, notes: Iterable[str]) -> None:
+    """Say what of this photo was not looked at."""
+    for note in [*notes, *["only its first page or frame was looked at"] * photo.more_pages]:
+        log.warning("%s: %s", path or "image", note)
+
+
 class Detector:
     """Finds interactions. Photos are never padded to one size, so no result depends on another."""
 
@@ -82,6 +91,7 @@ class Detector:
         self._short_side = (finder or model.predictor).short_side
         self.width = 1 if finder else model.backend.width  # a tokenizer cannot be shared by threads
         self._prepared = lru_cache(maxsize=8)(self._prepare)
+        self._box_file = lru_cache(maxsize=1)(self._read_box_file)  # for a loop over `detect`
         self._typed = phrases is not None
         self.vocabulary = self._classes(vocabulary, phrases, self._own)
         self.threshold = model.config.threshold if threshold is None else threshold
@@ -94,14 +104,16 @@ class Detector:
         phrases: Phrases = None,
         threshold: float | None = None,
         boxes: BoxSource | None = None,
+        class_ids: str | None = None,
     ) -> Scene:
         """The scene in one path, PIL image or RGB array.
 
         `boxes` replaces the detector's: a list of instances, a scene, `supervision.Detections`, or
-        a file that has this image.
+        a file that has this image. `class_ids` is how COCO results number their objects: "1-90",
+        "1-80" or "0-79".
         """
         least = _checked(self.threshold if threshold is None else threshold)
-        return self._describe(image, self._scorer(vocabulary, phrases, boxes), least)
+        return self._describe(image, self._scorer(vocabulary, phrases, boxes, class_ids), least)
 
     def stream(
         self,
@@ -111,6 +123,7 @@ class Detector:
         phrases: Phrases = None,
         threshold: float | None = None,
         boxes: BoxSource | None = None,
+        class_ids: str | None = None,
         stride: int = 1,
         on_error: Callable[[HoikitError], object] | None = None,
     ) -> Generator[Scene, None, None]:
@@ -122,27 +135,47 @@ class Detector:
         least = _checked(self.threshold if threshold is None else threshold)
         if stride < 1:
             raise HoikitError(f"the stride must be at least 1, not {stride}")
-        score = self._scorer(vocabulary, phrases, boxes)
         failures: list[str] = []
+        report = on_error or (lambda error: failures.append(str(error)))
+        # An iterator may wait for its next photo, or fill one array again, so it is not read ahead.
+        finite, expanded = isinstance(sources, Sized | os.PathLike), expand(sources, report)
+        if finite and isinstance(boxes, str | os.PathLike):
+            expanded = iter(listed := list(expanded))
+            boxes, class_ids = self.open_boxes(boxes, class_ids, listed), None
+        score = self._scorer(vocabulary, phrases, boxes, class_ids)
 
         def look(source: Source) -> Iterable[Scene]:
             if isinstance(source, Video):
-                return self._watch(source, score, least, stride)
+                return self._watch(source, score, least, stride, Tracker(), 0)
             return [self._describe(source, score, least)]
 
-        # An iterator may wait for its next photo, or fill one array again, so it is not read ahead.
-        width = self.width if isinstance(sources, Sized | os.PathLike) else 1
-        for scenes in overlap(look, expand(sources), width):
+        for scenes in overlap(look, expanded, self.width if finite else 1):
             try:
                 yield from scenes()
             except HoikitError as error:
-                if on_error is None:
-                    failures.append(str(error))
-                else:
-                    on_error(error)
+                report(error)
         if failures:
             more = f" (and {len(failures) - 1} more)" if len(failures) > 1 else ""
             raise HoikitError(failures[0] + more)
+
+    def watch(
+        self, video: Video, tracker: Tracker, first: int, stride: int, boxes: BoxFile | None
+    ) -> Iterator[Scene]:
+        """A video's scenes from frame `first` on, with a tracker that has seen those before."""
+        score = self._scorer(None, None, boxes, None)
+        return self._watch(video, score, self.threshold, stride, tracker, first)
+
+    def open_boxes(
+        self, path: PathLike, class_ids: str | None, sources: Sequence[object]
+    ) -> BoxFile:
+        """A file of boxes that is known to fit these photos."""
+        self._refuse_boxes()
+        file = self._read_box_file(path, class_ids)
+        file.check([os.fspath(s) for s in sources if isinstance(s, str | os.PathLike)])
+        return file
+
+    def _read_box_file(self, path: PathLike, class_ids: str | None, _: str = "") -> BoxFile:
+        return BoxFile(path, class_ids, self._predictor.recognise)
 
     def parse(self, phrase: str) -> Class:
         """The verb and the object that this model reads in a phrase, if it can score them."""
@@ -153,17 +186,23 @@ class Detector:
     def _describe(self, image: ImageSource, score: Scorer, least: float) -> Scene:
         path = os.fspath(image) if isinstance(image, str | os.PathLike) else ""
         photo = read_photo(image, self._short_side)
-        scene = score(photo, path, None).scene(path, photo.width, photo.height, least)
+        found = score(photo, path, None)
+        tell(path, photo, found.notes)
+        scene = found.scene(path, photo.width, photo.height, least)
         return scene if path else scene.attach(photo.pixels)
 
-    def _watch(self, video: Video, score: Scorer, least: float, stride: int) -> Iterator[Scene]:
+    def _watch(
+        self, video: Video, score: Scorer, least: float, stride: int, follow: Tracker, first: int
+    ) -> Iterator[Scene]:
         def look(frame: Frame) -> tuple[Frame, Prediction]:
             return frame, score(frame.photo, video.name, frame.number)
 
-        follow = Tracker()
-        with closing(video.frames(self._short_side, stride)) as frames:
+        told: set[str] = set()
+        with closing(video.frames(self._short_side, stride, first)) as frames:
             for result in overlap(look, frames, self.width if video.is_file else 1):
                 frame, found = result()
+                tell(video.name, frame.photo, {*found.notes} - told)
+                told.update(found.notes)
                 photo, (found, tracks) = frame.photo, follow(frame, found)
                 scene = found.scene(video.name, photo.width, photo.height, least, tracks)
                 scene.frame, scene.time = frame.number, round(frame.time, 4)
@@ -180,18 +219,31 @@ class Detector:
         return Vocabulary(parse_phrase(text, self._own, self._labels or ()) for text in texts)
 
     def _scorer(
-        self, vocabulary: VocabularySource, phrases: Phrases, boxes: BoxSource | None
+        self,
+        vocabulary: VocabularySource,
+        phrases: Phrases,
+        boxes: BoxSource | None,
+        class_ids: str | None,
     ) -> Scorer:
         if boxes is not None and self.finder:
             raise HoikitError("give either boxes or a detector, not both")
         typed = phrases is not None or (vocabulary is None and self._typed)
         classes = self._classes(vocabulary, phrases, self.vocabulary)
         usable, predict = self._prepared(classes, boxes is not None, typed)
+        if isinstance(boxes, str | os.PathLike):
+            boxes = self._box_file(boxes, class_ids, stamp(boxes) if Path(boxes).is_file() else "")
+        elif class_ids is not None:
+            raise HoikitError("--class-ids applies only to a file of --boxes")
         if boxes is not None:
-            find = box_finder(boxes)
+            find = boxes if isinstance(boxes, BoxFile) else box_finder(boxes)
             return lambda photo, path, frame: predict(photo, find(path, frame, photo))
-        finder = self.finder
-        return lambda photo, *_: predict(photo, finder(photo, usable.objects) if finder else None)
+
+        def look(photo: Photo) -> Prediction:
+            given, saturated = self.finder(photo, usable.objects) if self.finder else (None, False)
+            found = predict(photo, given)
+            return found._replace(notes=found.notes + (SATURATED,) * saturated)
+
+        return lambda photo, *_: tiled(look, photo)
 
     def _obstacle(self, name: Class, given: bool) -> str | None:
         if self._labels and not given and name[1] not in (None, *self._labels):
@@ -203,6 +255,10 @@ class Detector:
             )
         return self._predictor.obstacle(name)
 
+    def _refuse_boxes(self) -> None:
+        if self._predictor.labels is None:
+            raise HoikitError("this model finds its own boxes, so it cannot be given any")
+
     @staticmethod
     def _refuse(name: Class, reason: str | None) -> None:
         if reason:
@@ -212,8 +268,8 @@ class Detector:
         self, vocabulary: Vocabulary, given: bool, typed: bool
     ) -> tuple[Vocabulary, Predict]:
         """A vocabulary is scored as far as it can be, but each typed phrase must be."""
-        if given and self._predictor.labels is None:
-            raise HoikitError("this model finds its own boxes, so it cannot be given any")
+        if given:
+            self._refuse_boxes()
         if self._labels and not given:  # "bike" is the detector's "bicycle"
             names = {*self._labels}
             vocabulary = Vocabulary((v, t and (object_name(t, names) or t)) for v, t in vocabulary)

@@ -1,5 +1,7 @@
 """Events as a table, and as a picture."""
 
+import codecs
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from hoikit.data.target import json_array
 from hoikit.errors import HoikitError
 from hoikit.files import PathLike
 from hoikit.inference.events import Event
+from hoikit.outputs import Kind
 from hoikit.plots import new_plot, save_plot
 
 MOST_ROWS = 60  # of a timeline
@@ -20,6 +23,15 @@ def is_json(path: PathLike) -> bool:
     if (suffix := Path(path).suffix.lower()) not in (".csv", ".json"):
         raise HoikitError(f"{path}: the name of an events file must end with .csv or .json")
     return suffix == ".json"
+
+
+def _holds_events(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(8192).removeprefix(codecs.BOM_UTF8)
+    return bool(re.match(rb'video,person_track,|\[\n(\]\n$|\{"video":.*,"person_track":)', start))
+
+
+EVENTS = Kind("events file", _holds_events)
 
 
 def write_events(events: Iterable[Event], path: PathLike | None, as_json: bool = False) -> None:

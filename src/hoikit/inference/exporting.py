@@ -2,7 +2,6 @@
 
 import inspect
 import shutil
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,6 @@ import msgspec
 import numpy as np
 from PIL import Image
 
-from hoikit import pretrained
 from hoikit.data import streams
 from hoikit.data.formats.flat import table
 from hoikit.errors import HoikitError, require
@@ -20,10 +18,11 @@ from hoikit.inference.opening import OpenModel, build, configure
 from hoikit.media import read_photo
 from hoikit.models.folder import MANIFEST, WEIGHTS, Manifest, read_manifest, write_config
 from hoikit.models.graph import Graph, Runner
+from hoikit.outputs import check_folder
 from hoikit.scene import Instance
 from hoikit.vocabulary import Vocabulary
 
-OPSET = 17
+OPSET = 18
 PREPROCESSING = {
     "pixels": "Upright RGB bytes, (1, height, width, 3), resized bilinearly without padding. The "
     "networks normalise them.",
@@ -42,14 +41,13 @@ def export(
     Returns each network's greatest difference from the original, as a share of its outputs' size.
     Without `int8`, a network that this processor would run in int8 is written in float32.
     """
-    require("export", "onnx")
+    require("export", "onnx", "onnxscript")
     from hoikit.inference.backends.openvino import OpenVinoBackend
 
     folder, config = configure(model, branch)
     if read_manifest(folder):
         raise HoikitError(f"{model}: is an export already")
-    if Path(output).exists() and (not Path(output).is_dir() or any(Path(output).iterdir())):
-        raise HoikitError(f"{output}: is not empty; choose another folder")
+    check_folder(output)
     with atomic(output) as scratch:
         scratch.mkdir()
         twins = _Twins(OpenVinoBackend(int8=int8), OpenVinoBackend(scratch), scratch)
@@ -107,31 +105,19 @@ class _Twins:
 
 def _write_onnx(graph: Graph, path: Path) -> dict[str, Any]:
     """Returns each input's type and shape, where -1 is any size."""
-    import onnx
     import torch
+
+    from hoikit.inference.backends.capture import capture
 
     network = graph.build()
     example = network.example()
     method: Callable[..., Any] = getattr(network, "answers", network.forward)
     names = list(inspect.signature(method).parameters)[: len(example)]
-    varying = {
-        name: {axis: f"{name}_{axis}" for axis in axes}
-        for name, (_, axes) in zip(names, example, strict=True)
-    }
-    with warnings.catch_warnings(action="ignore"), pretrained.quiet(), torch.no_grad():
-        # The tracing exporter, because it sees the networks just as OpenVINO's conversion does.
-        torch.onnx.export(
-            network, tuple(tensor for tensor, _ in example), path, input_names=names,
-            dynamic_axes=varying, opset_version=OPSET, dynamo=False, do_constant_folding=False,
-        )  # fmt: skip
-    # The exporter drops an input that this network ignores, but its predictor passes them all.
-    written = onnx.load(path)
-    del written.graph.input[:]
-    for name, (tensor, _) in zip(names, example, strict=True):
-        kind = onnx.helper.np_dtype_to_tensor_dtype(tensor.numpy().dtype)
-        shape = [varying[name].get(axis, size) for axis, size in enumerate(tensor.shape)]
-        written.graph.input.append(onnx.helper.make_tensor_value_info(name, kind, shape))
-    onnx.save(written, path)
+    # Its optimiser would fold int8 weights back into floats.
+    torch.onnx.export(
+        capture(network), f=path, input_names=names, opset_version=OPSET, external_data=False,
+        optimize=False, verbose=False,
+    )  # fmt: skip
     return {
         name: [
             str(tensor.numpy().dtype),

@@ -1,12 +1,12 @@
 """A video with its scenes drawn on it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from fractions import Fraction
-from itertools import chain, islice, tee, zip_longest
+from itertools import chain, tee
 from pathlib import Path
 
-from hoikit.errors import HoikitError
+from hoikit.errors import HoikitError, first_line
 from hoikit.scene import Scene
 from hoikit.video import Video
 from hoikit.video.decoding import Display, opened, timed_frames
@@ -15,16 +15,29 @@ from hoikit.video.encoding import recording
 CAMERA_RATE = Fraction(30)
 
 
-def filmed(scenes: Iterator[Scene], video: Video, path: Path) -> Iterator[Scene]:
+def filmed(
+    scenes: Iterator[Scene], video: Video, path: Path, on_error: Callable[[HoikitError], object]
+) -> Iterator[Scene]:
     """Pass the scenes through, and write each frame with the latest scene on it."""
-    if (first := next(scenes, None)) is None:
+    passed, drawn = tee(scenes)
+    try:
+        for _ in _film(drawn, video, path):
+            yield next(passed)
+    except (HoikitError, OSError) as error:  # the scenes are worth more than their drawing
+        on_error(HoikitError(f"{path}: could not be drawn: {first_line(error)}"))
+    del drawn  # or it would keep every scene that passes
+    yield from passed
+
+
+def _film(scenes: Iterator[Scene], video: Video, path: Path) -> Iterator[None]:
+    """Yields once each scene is drawn."""
+    if (scene := next(scenes, None)) is None:
         return
-    scenes = chain([first], scenes)
     if not video.is_file:
         with recording(path, CAMERA_RATE) as add:
-            for scene in scenes:
-                add(scene.draw(), scene.time or 0)
-                yield scene
+            for each in chain([scene], scenes):
+                add(each.draw(), each.time or 0)
+                yield
         return
     # The file is decoded again, at full size and with the frames that a stride skipped.
     with (
@@ -32,13 +45,15 @@ def filmed(scenes: Iterator[Scene], video: Video, path: Path) -> Iterator[Scene]
         recording(path, stream.guessed_rate or CAMERA_RATE) as add,
     ):
         frames = enumerate(_as_far_as_they_go(timed_frames(container, stream, video.name)))
-        show, (now, ahead) = Display(stream), tee(scenes)
-        for scene, following in zip_longest(now, islice(ahead, 1, None)):
+        show = Display(stream)
+        while scene is not None:
+            following = next(scenes, None)
             for number, (seconds, frame) in frames:
                 add(scene.draw(show(frame).pixels), seconds)
                 if following is not None and number + 1 == following.frame:
                     break
-            yield scene
+            scene = following
+            yield
 
 
 def _as_far_as_they_go(

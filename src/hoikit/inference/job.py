@@ -1,19 +1,26 @@
 """A whole detection job: inputs to a scene file, a table and drawings."""
 
 import logging
-import signal
-import threading
+import os
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
+from typing import Any
 
-from hoikit import launch
-from hoikit.data import write_scenes
-from hoikit.errors import HoikitError
-from hoikit.files import atomic, refuse_overwrite
-from hoikit.inference.detector import Detector
-from hoikit.inference.sharing import share_out
+from hoikit import cache, launch, pretrained
+from hoikit.data import files_read, is_label_file, predictions_file
+from hoikit.data.validity import is_utf8
+from hoikit.errors import HoikitError, first_line
+from hoikit.files import digest, file_digest, is_stream, real
+from hoikit.inference.detector import Detector, load
+from hoikit.inference.journal import JOURNAL, Journal, discard, journal_path, open_journal
+from hoikit.inference.opening import model_files
+from hoikit.inference.sharing import share, share_out
+from hoikit.inference.signals import interruptible, until_interrupted
 from hoikit.inference.sources import expand
+from hoikit.inference.tracking import Tracker
+from hoikit.outputs import DRAWING, Outputs, save_picture
 from hoikit.progress import track
 from hoikit.scene import Scene
 from hoikit.video import Video, is_camera
@@ -22,102 +29,187 @@ log = logging.getLogger(__name__)
 
 
 class DetectionJob:
-    """Checks its paths when made, before a model takes seconds to load."""
+    """Checks its paths when made, before a model takes seconds to load.
+
+    `choices` are the arguments of `load`. `outputs` checks any further file that the caller writes.
+    """
 
     def __init__(
         self,
         inputs: Sequence[str],
-        output: Path | None,
-        drawings: Path | None,
+        output: Path | None = None,
+        drawings: Path | None = None,
+        *,
         boxes: Path | None = None,
+        class_ids: str | None = None,
         stride: int = 1,
+        resume: bool = False,
+        overwrite: bool = False,
+        **choices: Any,
     ) -> None:
-        files = [
-            Path(name) for name in [*inputs, boxes] if name is not None and not is_camera(name)
-        ]
-        for path in files:
-            if not path.exists():
-                raise HoikitError(f"{path}: no such file or folder")
-        self.sources = [s if isinstance(s, Video) else Path(str(s)) for s in expand(inputs)]
-        self.output, self.drawings, self.boxes, self.stride = output, drawings, boxes, stride
+        self.inputs, self.output, self.drawings, self.choices = inputs, output, drawings, choices
+        self.boxes, self.class_ids, self.stride, self.resume = boxes, class_ids, stride, resume
         self.failures = 0
+        self._journalled = output is not None and not is_stream(output)
+        if not self._journalled and (resume or launch.processes() > 1):
+            raise HoikitError(f"{'--resume' if resume else 'torchrun'} needs an --output file")
+        if class_ids is not None and boxes is None:
+            raise HoikitError("--class-ids applies only to a file of --boxes")
+        self.sources = self._list_sources()
         paths = [Path(str(source)) for source in self.sources if not is_camera(str(source))]
-        if launch.processes() > 1 and output is None:
-            raise HoikitError("under torchrun, pass --output: the processes cannot share a pipe")
-        if output is not None:
-            if output.is_dir():
-                raise HoikitError(f"{output}: is a folder; name a file, such as scenes.jsonl")
-            refuse_overwrite(output, [*files, *paths])
-        if drawings is not None:
-            # Drawings among the photos could replace one, and would be read as photos next time.
-            target = drawings.resolve()
-            homes = {path.parent for path in paths}
-            homes |= {path.resolve().parent for path in paths if path.is_symlink()}
-            if any(home.resolve() == target for home in homes):
-                raise HoikitError(f"{drawings}: holds input photos; draw into another folder")
-            drawings.mkdir(parents=True, exist_ok=True)
+        labels = (files_read(name) for name in [*filter(is_label_file, inputs), boxes])
+        reads = chain(inputs, paths, [choices.get("vocabulary")], *labels, model_files(**choices))
+        self.outputs = Outputs(reads, overwrite)
+        self._write = predictions_file(output, self.outputs)
+        if output is not None and self._journalled:
+            self.outputs.check(journal_path(output, launch.rank()), JOURNAL)
+        self._drawn = {} if drawings is None else self._plan_drawings(drawings, paths)
 
-    def run(self, detector: Detector, show: Callable[[Iterable[Scene]], None] | None) -> None:
+    def _list_sources(self) -> list[Path | Video]:
+        for name in [*self.inputs, self.boxes]:
+            if name is not None and not is_camera(name) and not os.path.lexists(name):
+                raise HoikitError(f"{name}: no such file or folder")
+        errors: list[HoikitError] = []
+        sources = []
+        for source in expand(self.inputs, errors.append):
+            if is_utf8(str(source)):
+                sources.append(source if isinstance(source, Video) else Path(str(source)))
+            else:
+                errors.append(HoikitError(f"{source}: a scene file can hold only UTF-8 names"))
+        for error in errors if sources else errors[:-1]:
+            self._failed(error)
+        if errors and not sources:
+            raise errors[-1]
+        return sources
+
+    def _plan_drawings(self, folder: Path, paths: Sequence[Path]) -> dict[object, Path]:
+        homes = {path.parent for path in paths} | {real(p).parent for p in paths if p.is_symlink()}
+        if real(folder) in map(real, homes):
+            raise HoikitError(f"{folder}: holds input photos; draw into another folder")
+        distinct = list(dict.fromkeys(self.sources))
+        planned = [folder / name for name in _drawing_names(distinct)]
+        for path in planned:
+            self.outputs.check(path, DRAWING)
+        return dict(zip(distinct, planned, strict=True))
+
+    def run(self, show: Callable[[Iterable[Scene]], None] | None = None) -> None:
         """Write to the output file; or else pass to `show`; or else write to standard output."""
-        if self.output is not None and launch.processes() > 1:
-            share_out(self.output, lambda part: self.scenes(detector, part), len(self.sources))
-        elif self.output is None and show is not None:
-            show(self.scenes(detector))
-        else:
-            write_scenes(self.scenes(detector), self.output)
+        if self.output is None or not self._journalled:
+            (show if show and self.output is None else self._write)(self.scenes())
+            return
+        with interruptible("stopped; repeat the command with --resume to go on from here"):
+            share_out(self._work, self._join)
 
-    def scenes(self, detector: Detector, part: slice = slice(None)) -> Iterator[Scene]:
-        drawn = [] if self.drawings is None else self.sources
-        names = dict(zip(drawn, _drawing_names(drawn), strict=True))
-        for are_videos, group in groupby(self.sources[part], lambda s: isinstance(s, Video)):
-            sources = list(filter(self._nameable, group))
+    def scenes(self) -> Iterator[Scene]:
+        return self._detect(self._load(), self.sources, None)
+
+    def _load(self) -> Detector:
+        detector = load(**self.choices)
+        self._boxes = self.boxes and detector.open_boxes(self.boxes, self.class_ids, self.sources)
+        return detector
+
+    def _work(self) -> None:
+        assert self.output
+        detector, mine = self._load(), self.sources[share(len(self.sources), launch.rank())]
+        with open_journal(journal_path(self.output, launch.rank())) as journal:
+            journal.begin(self._options(detector), self.resume)
+            distinct = {str(source): source for source in mine}.values()
+            waiting = [source for source in distinct if not journal.is_done(source)]
+            deque(self._detect(detector, waiting, journal), maxlen=0)
+
+    def _join(self) -> None:
+        assert self.output
+        paths = [journal_path(self.output, rank) for rank in range(launch.processes())]
+
+        def recorded() -> Iterator[Scene]:
+            for rank, path in enumerate(paths):
+                with open_journal(path) as journal:
+                    for source in self.sources[share(len(self.sources), rank)]:
+                        yield from journal.scenes(source)
+
+        scenes = recorded()
+        if (first := next(scenes, None)) is not None:
+            self._write(chain([first], scenes))
+        elif not self.failures and not self.output.exists():
+            self._write([])
+        for path in paths:
+            discard(path)
+
+    def _options(self, detector: Detector) -> dict[str, object]:
+        """All that the scenes depend on, under the names that a refusal gives."""
+        other, model = self.choices.get("detector"), detector.model
+        return {
+            "release of hoikit or its libraries": cache.release(),
+            "working folder": digest(os.fsencode(Path.cwd())),
+            "list of inputs": digest([os.fsencode(name) for name in self.inputs]),
+            "number of processes": launch.processes(),
+            "--preset": self.choices.get("preset"),
+            "--branch": self.choices.get("branch"),
+            "--model": digest(list(map(file_digest, model_files(model.folder)))),
+            "--device": model.backend.precision,
+            "--threshold": detector.threshold,
+            "--vocabulary or --phrase": digest(detector.vocabulary.classes),
+            "--detector": other and pretrained.identity(other),
+            "--boxes": self.boxes and self.boxes.is_file() and file_digest(self.boxes),
+            "--class-ids": self.class_ids,
+            "--stride": self.stride,
+            "--draw": self.drawings and digest(os.fsencode(real(self.drawings))),
+        }
+
+    def _detect(
+        self, detector: Detector, sources: Sequence[Path | Video], journal: Journal | None
+    ) -> Iterator[Scene]:
+        for are_videos, group in groupby(sources, lambda source: isinstance(source, Video)):
+            alike: list[Any] = list(group)
             if are_videos:
-                for video in sources:
-                    yield from self._video(detector, video, names.get(video, ""))  # type: ignore[arg-type]
+                for video in alike:
+                    yield from self._video(detector, video, journal)
                 continue
-            found = detector.stream(sources, boxes=self.boxes, on_error=self._failed)
-            for scene in track(found, "Detecting", len(sources)):
+            found = detector.stream(alike, boxes=self._boxes, on_error=self._failed)
+            for scene in track(found, "Detecting", len(alike)):
                 if self.drawings is not None:
-                    with atomic(self.drawings / names[Path(scene.image)]) as scratch:
-                        scene.draw().save(scratch, quality=92)
+                    self._draw(scene, self._drawn[Path(scene.image)])
+                if journal:
+                    journal.add(scene.image, scene)
                 yield scene
 
-    def _video(self, detector: Detector, video: Video, name: str) -> Iterator[Scene]:
+    def _draw(self, scene: Scene, path: Path) -> None:
+        try:
+            save_picture(scene.draw(), path, DRAWING)
+        except (HoikitError, OSError, ValueError, MemoryError) as error:
+            self._failed(HoikitError(f"{path}: could not be drawn: {first_line(error)}"))
+
+    def _video(self, detector: Detector, video: Video, journal: Journal | None) -> Iterator[Scene]:
         from hoikit.inference.filming import filmed
 
-        found = detector.stream(video, boxes=self.boxes, stride=self.stride, on_error=self._failed)
-        scenes = track(found, Path(video.name).name, video.expected_frames(self.stride))
-        if video.live:
-            scenes = _until_interrupted(scenes)
-        return scenes if self.drawings is None else filmed(scenes, video, self.drawings / name)
+        failures, seen = self.failures, journal.count(video) if journal and video.is_file else 0
 
-    def _nameable(self, source: object) -> bool:
-        if not (fine := str(source) == str(source).encode(errors="replace").decode()):
-            self._failed(HoikitError(f"{source}: a scene file can hold only UTF-8 names"))
-        return fine
+        def watched() -> Iterator[Scene]:
+            try:
+                tracker = journal.tracker(video) if journal else Tracker()
+                for scene in detector.watch(
+                    video, tracker, seen * self.stride, self.stride, self._boxes
+                ):
+                    if journal:
+                        journal.add(video, scene, tracker)
+                    yield scene
+            except HoikitError as error:
+                self._failed(error)
+
+        total = video.expected_frames(self.stride)
+        scenes = track(watched(), Path(video.name).name, total and total - seen)
+        if video.live:
+            scenes = until_interrupted(scenes)
+        if self.drawings is not None:
+            scenes = chain(journal.scenes(video), scenes) if journal and seen else scenes
+            scenes = filmed(scenes, video, self._drawn[video], self._failed)
+        yield from scenes
+        if journal and video.is_file and self.failures == failures:
+            journal.finish(video)
 
     def _failed(self, error: HoikitError) -> None:
         self.failures += 1
         log.error("%s", error)
-
-
-def _until_interrupted(scenes: Iterator[Scene]) -> Iterator[Scene]:
-    """A signal is how a camera ends, so it must complete the files. A second one stops at once."""
-    stopped = threading.Event()
-
-    def stop(*_: object) -> None:
-        stopped.set()
-        for kind, handler in before.items():
-            signal.signal(kind, handler)
-
-    before = {kind: signal.signal(kind, stop) for kind in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        for scene in scenes:
-            yield scene
-            if stopped.is_set():
-                return
-    finally:
-        stop()
 
 
 def _drawing_names(sources: Iterable[Path | Video]) -> Iterator[str]:

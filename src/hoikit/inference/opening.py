@@ -1,5 +1,7 @@
 """From a model's name to its predictor on a back end."""
 
+import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,11 +11,12 @@ from hoikit import pretrained
 from hoikit.errors import HoikitError
 from hoikit.files import PathLike
 from hoikit.inference.backends import open_backend, resolve_device
-from hoikit.models.folder import find_model, model_class, read_config, read_manifest
+from hoikit.models.folder import DETECTOR, find_model, model_class, read_config, read_manifest
 from hoikit.models.graph import Backend
 from hoikit.models.prediction import Predictor
 
 PRESETS = {"fast": 5 / 6, "default": 1.0, "accurate": 4 / 3}  # times the networks' input sizes
+_MODEL_FILES = "*config.json", "export.json", "tokenizer.json", "*.safetensors", "*.onnx"
 
 
 class OpenModel(NamedTuple):
@@ -42,6 +45,17 @@ def configure(
             scale = min(config.features.encoder_scale * PRESETS[preset], 1)
             config = replace(config, features=replace(config.features, encoder_scale=scale))
     return folder, config
+
+
+def model_files(
+    model: PathLike = "duet", detector: PathLike | None = None, **_: object
+) -> Iterator[Path]:
+    """The files on disk that these choices stand for."""
+    for folder in (find_model(model), Path(detector or os.devnull)):
+        parts = (folder, folder / DETECTOR)
+        yield from sorted(
+            p for part in parts for pattern in _MODEL_FILES for p in part.glob(pattern)
+        )
 
 
 def _resized(settings: Any, factor: float) -> Any:

@@ -13,7 +13,7 @@ from hoikit.models.vision.detector import DetectorSettings, open_detector
 from hoikit.scene import Instance
 
 MAX_OBJECTS = 1000  # names that a zero-shot detector is asked for
-MOST_BOXES, OVERLAP = 300, 0.5
+MOST_BOXES, OVERLAP = 1000, 0.5
 
 
 class OwnDetector:
@@ -37,9 +37,11 @@ class OwnDetector:
         if self.labels and "person" not in self.labels:
             raise HoikitError(f"{source}: has no 'person' class")
 
-    def __call__(self, photo: Photo, objects: Sequence[str]) -> list[Instance]:
+    def __call__(self, photo: Photo, objects: Sequence[str]) -> tuple[list[Instance], bool]:
+        """The boxes, and whether the detector had no room for more."""
         if self._detr is not None:
             found = self._detr(photo)[0]
+            saturated = found.saturated
             best = found.kinds == found.scores.argmax(1)
             corners, scores = found.boxes[best], found.own_scores[best]
             names = [self._detr.labels[kind] for kind in found.kinds[best]]
@@ -50,6 +52,7 @@ class OwnDetector:
                     f"a zero-shot detector can look for at most {MAX_OBJECTS} objects"
                 )
             corners, names, scores = self._foreign(photo.pixels, sorted({"person", *objects}))
+            saturated = len(scores) > MOST_BOXES
         top = np.argsort(-scores, kind="stable")[:MOST_BOXES]
         corners, scores = corners[top].clip(0, 1) * photo.scale, scores[top]
         labels = np.array([self._usual.get(names[row], names[row]) for row in top], str)
@@ -57,4 +60,4 @@ class OwnDetector:
         return [
             Instance(tuple(corners[row].tolist()), str(labels[row]), float(scores[row]))
             for row in boxes.suppress(twins, scores)
-        ]
+        ], saturated

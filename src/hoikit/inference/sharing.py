@@ -1,34 +1,29 @@
-"""One detection job among the processes of `torchrun`."""
+"""One job among the processes of `torchrun`."""
 
-import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from datetime import timedelta
-from pathlib import Path
 
 from hoikit import launch
-from hoikit.data import read_scenes, write_scenes
-from hoikit.scene import Scene
 
 
-def share_out(output: Path, detect: Callable[[slice], Iterable[Scene]], count: int) -> None:
-    """Each process takes a run of the images, and the first joins their scenes in order.
+def share(count: int, rank: int) -> slice:
+    """The run of so many sources that one process takes."""
+    return slice(count * rank // launch.processes(), count * (rank + 1) // launch.processes())
 
-    The parts lie beside the output, so several machines need a file system in common.
-    """
+
+def share_out(work: Callable[[], None], join: Callable[[], None]) -> None:
+    """Every process works, and then the first joins what they left on the file system."""
+    if launch.processes() == 1:
+        work()
+        return join()
     from torch import distributed
 
-    rank, processes = launch.rank(), launch.processes()
     distributed.init_process_group("gloo", timeout=timedelta(days=7))  # one share may be slow
-    token = [uuid.uuid4().hex[:12]]
-    distributed.broadcast_object_list(token)
-    parts = [output.with_name(f".{token[0]}.{number}.jsonl") for number in range(processes)]
     try:
-        share = slice(count * rank // processes, count * (rank + 1) // processes)
-        write_scenes(detect(share), parts[rank])
+        work()
         distributed.barrier()
-        if rank == 0:
-            write_scenes((scene for part in parts for scene in read_scenes(part)), output)
+        if launch.rank() == 0:
+            join()
         distributed.barrier()  # torchrun stops everyone as soon as one exits with a failure
     finally:
-        parts[rank].unlink(missing_ok=True)
         distributed.destroy_process_group()

@@ -3,8 +3,10 @@
 import itertools
 import math
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
+import msgspec
 import numpy as np
 from PIL import Image
 
@@ -21,10 +23,27 @@ SAME_BOX = 0.6  # the IoU above which two boxes of one label are one
 CUT, SURPRISE = 0.1, 3.0  # the change in a thumbnail that is a cut, and its ratio to the usual
 
 
+class Sighting(msgspec.Struct, array_like=True):
+    """All that a frame's tracks depend on, so that a resumed job can find them again."""
+
+    cut: bool
+    boxes: list[list[float]]
+    labels: list[str]
+    scores: list[float]
+
+
+class Memory(msgspec.Struct, array_like=True):
+    """The rest of a tracker's state."""
+
+    thumbnail: list[int] = []
+    change: float = 0.0
+    scores: dict[tuple[int, str, int], tuple[float, float]] = {}  # each pair's, and its time
+
+
 class Tracker:
     """Roboflow's ByteTrack, one for each label. A cut between shots ends every track."""
 
-    def __init__(self) -> None:
+    def __init__(self, past: Iterable[Sighting] = (), memory: Memory | None = None) -> None:
         try:
             import supervision
             import trackers
@@ -40,48 +59,50 @@ class Tracker:
             high_conf_det_threshold=NEW_TRACK,
             minimum_consecutive_frames=1,
         )
-        self._thumbnail: np.ndarray | None = None
-        self._change = 0.0
         self._forget()
+        for sighting in past:
+            self._assign(sighting)
+        self.memory, self.sighting = memory or Memory(), Sighting(False, [], [], [])
 
     def _forget(self) -> None:
         self._trackers: dict[str, Any] = defaultdict(self._new)
         self._ids: dict[Any, int] = {}  # each living tracklet's number
-        self._scores: dict[tuple[int, str, int], tuple[float, float]] = {}  # score and time
 
     def __call__(self, frame: Frame, found: Prediction) -> tuple[Prediction, np.ndarray]:
         """The prediction with smoothed scores, and each box's track, or 0."""
-        if self._is_cut(frame.photo.pixels):
-            self._forget()
         found, used = _merged(found)
+        seen = (column[used].tolist() for column in (found.boxes, found.labels, found.box_scores))
+        self.sighting = Sighting(self._is_cut(frame.photo.pixels), *seen)
         tracks = np.zeros(len(found.boxes) + 1, np.int64)
-        tracks[NO_OBJECT] = -1
-        for label in sorted({*found.labels[used].tolist(), *self._trackers}):
-            rows = used[found.labels[used] == label]
-            if self._trackers[label].tracks or (found.box_scores[rows] >= NEW_TRACK).any():
-                tracks[rows] = self._follow(label, found.boxes[rows], found.box_scores[rows], frame)
-        self._trackers = defaultdict(
-            self._new, {k: t for k, t in self._trackers.items() if t.tracks}
-        )
-        self._ids = {
-            t: self._ids[t]
-            for each in self._trackers.values()
-            for t in each.tracks
-            if t in self._ids
-        }
+        tracks[used], tracks[NO_OBJECT] = self._assign(self.sighting), -1
 
+        known = {} if self.sighting.cut else self.memory.scores
         scores, ends = found.scores.astype(np.float64), tracks[found.pairs]
         for row in np.flatnonzero(ends.all(1)).tolist():
             key = int(ends[row, 0]), str(found.verbs[row]), int(ends[row, 1])
-            before, then = self._scores.get(key, (scores[row], frame.time))
+            before, then = known.get(key, (scores[row], frame.time))
             scores[row] += (before - scores[row]) * math.exp((then - frame.time) / SMOOTHING)
-            self._scores[key] = scores[row], frame.time
-        self._scores = {k: v for k, v in self._scores.items() if frame.time - v[1] <= MEMORY}
+            known[key] = float(scores[row]), frame.time
+        self.memory.scores = {k: v for k, v in known.items() if frame.time - v[1] <= MEMORY}
         return found._replace(scores=scores), tracks[:-1]
 
-    def _follow(
-        self, label: str, corners: np.ndarray, scores: np.ndarray, frame: Frame
-    ) -> np.ndarray:
+    def _assign(self, sighting: Sighting) -> np.ndarray:
+        if sighting.cut:
+            self._forget()
+        corners, scores = np.reshape(sighting.boxes, (-1, 4)), np.array(sighting.scores)
+        labels, tracks = np.array(sighting.labels, str), np.zeros(len(scores), np.int64)
+        for label in sorted({*sighting.labels, *self._trackers}):
+            rows = labels == label
+            if self._trackers[label].tracks or (scores[rows] >= NEW_TRACK).any():
+                tracks[rows] = self._follow(label, corners[rows], scores[rows])
+        living = {label: each for label, each in self._trackers.items() if each.tracks}
+        self._trackers = defaultdict(self._new, living)
+        self._ids = {
+            t: self._ids[t] for each in living.values() for t in each.tracks if t in self._ids
+        }
+        return tracks
+
+    def _follow(self, label: str, corners: np.ndarray, scores: np.ndarray) -> np.ndarray:
         tracker, tracks = self._trackers[label], np.zeros(len(corners), np.int64)
         known = set(tracker.tracks)
         # It counts frames, not seconds, so that a stride or a slow processor loses no track.
@@ -102,11 +123,11 @@ class Tracker:
         return tracks
 
     def _is_cut(self, picture: Image.Image) -> bool:
-        thumbnail = np.asarray(picture.resize((8, 8), Image.Resampling.BOX)) / 255
-        before, self._thumbnail = self._thumbnail, thumbnail
-        change = 0.0 if before is None else float(np.abs(thumbnail - before).mean())
-        cut = change > max(CUT, SURPRISE * self._change)
-        self._change += (min(change, 2 * CUT) - self._change) / 4
+        memory, thumbnail = self.memory, np.ravel(picture.resize((8, 8), Image.Resampling.BOX))
+        before, memory.thumbnail = memory.thumbnail, thumbnail.tolist()
+        change = float(np.abs(np.subtract(before, thumbnail)).mean() / 255) if before else 0.0
+        cut = change > max(CUT, SURPRISE * memory.change)
+        memory.change += (min(change, 2 * CUT) - memory.change) / 4
         return cut
 
 

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from hoikit import pretrained
-from hoikit.files import atomic, cache_folder, digest
+from hoikit.cache import cache_folder, stored_folder
+from hoikit.files import atomic, digest
 from hoikit.progress import track
 
 BATCH = 32
@@ -18,9 +19,12 @@ def embed_sentences(source: str, sentences: Sequence[str]) -> dict[str, np.ndarr
     """Unit vectors, rounded to float16 as a model folder stores them."""
     if not sentences:
         return {}
-    folder = cache_folder("sentences") / digest(pretrained.identity(source))
-    paths: dict[str, Path] = {text: folder / f"{digest(text)}.npy" for text in sentences}
+    identity = pretrained.identity(source)
+    names = {text: f"{digest(identity, text)}.npy" for text in sentences}
+    paths = {text: stored_folder("sentences") / name for text, name in names.items()}
     if missing := [text for text, path in paths.items() if not _is_whole(path)]:
+        folder = cache_folder("sentences")
+        paths |= {text: folder / names[text] for text in missing}
         vectors = track(_encode(source, missing), "Encoding phrases", len(missing))
         for text, vector in zip(missing, vectors, strict=True):
             with atomic(paths[text]) as scratch:

@@ -13,8 +13,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from hoikit import pretrained
+from hoikit.cache import cache_path
 from hoikit.errors import HoikitError, first_line, require
-from hoikit.files import atomic, cache_folder, digest
+from hoikit.files import atomic, digest
 from hoikit.progress import track
 from hoikit.settings import Count, Settings
 
@@ -193,7 +194,7 @@ class LanguageModel(Words):
             tokenizer.id_to_token(n).removesuffix("</w>") for n in range(tokenizer.get_vocab_size())
         }
         words = sorted(text for text in texts if re.fullmatch(r"[a-z]{2,}", text))
-        path = cache_folder("words") / f"{digest(pretrained.identity(self.source), words)}.npy"
+        path = cache_path("words", f"{digest(pretrained.identity(self.source), words)}.npy")
         if not path.exists():
             with atomic(path) as scratch:
                 np.save(scratch, np.concatenate(self._read([[word] for word in words])))

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from hoikit.media import Photo
-from hoikit.scene import Instance, Interaction, Scene
+from hoikit.scene import Box, Instance, Interaction, Scene
 from hoikit.vocabulary import Class, Vocabulary
 
 NO_OBJECT = -1
@@ -20,6 +20,7 @@ class Prediction(NamedTuple):
     pairs: np.ndarray  # (E, 2) person and object, or NO_OBJECT
     verbs: np.ndarray  # (E,) names
     scores: np.ndarray  # (E,)
+    notes: tuple[str, ...] = ()  # what the user should know was left out
 
     def scene(
         self,
@@ -67,6 +68,9 @@ class Predictor(Protocol):
 
     def obstacle(self, name: Class) -> str | None:
         """Why this class cannot be scored, or None if it can."""
+
+    def recognise(self, photo: Photo, box: Box, labels: Sequence[str]) -> np.ndarray:
+        """A logit for each label that this box might have. Only a model with `labels` is asked."""
 
     def prepare(self, vocabulary: Vocabulary) -> Predict:
         """A function that scores these classes in a photo."""

@@ -31,7 +31,7 @@ def train(
     mapping or as "key=value" texts. A duet starts from the shipped head, unless `start` is a
     trained folder or "scratch". Returns a short report.
     """
-    require("train", "lightning", "tensorboard", "torch_geometric", "yaml")
+    require("train", "lightning", "tensorboard", "yaml")
     from hoikit.inference.backends import resolve_device
     from hoikit.training import run
     from hoikit.training.recipe import read_changes, resolve

@@ -8,7 +8,8 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from hoikit import launch
-from hoikit.files import cache_folder, digest, file_digest
+from hoikit.cache import cache_folder, stored_folder
+from hoikit.files import digest, file_digest
 from hoikit.media import Photo, read_photo
 from hoikit.models.folder import write_arrays
 from hoikit.overlap import overlap
@@ -33,10 +34,13 @@ def cached(
     views: Sequence[View], identity: object, extract: Callable[[View], Arrays], width: int = 1
 ) -> list[Path]:
     """The file that holds each view's features, extracting those that are missing."""
-    folder = cache_folder("features") / digest(REVISION, identity)
-    paths = [
-        folder / f"{digest(file_digest(view.image), view.given)}.safetensors" for view in views
-    ]
+    key, stored, folder = (
+        digest(REVISION, identity),
+        stored_folder("features"),
+        cache_folder("features"),
+    )
+    names = [f"{key}/{digest(file_digest(view.image), view.given)}.safetensors" for view in views]
+    paths = [(stored if stored == folder or _is_whole(stored / n) else folder) / n for n in names]
     missing = [(view, path) for view, path in zip(views, paths, strict=True) if not _is_whole(path)]
 
     def store(entry: tuple[View, Path]) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 import yaml
 
-from hoikit import pretrained
+from hoikit import outputs, pretrained
 from hoikit.errors import HoikitError
 from hoikit.files import atomic, file_digest
 from hoikit.training.recipe import Recipe, apply, flatten, read_recipe
@@ -26,9 +26,9 @@ def check_folder(folder: Path, resume: bool) -> None:
     if resume:
         if not (folder / RECORD).is_file():
             raise HoikitError(f"{folder}: holds no run to resume")
-    elif folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+    else:
         advice = "pass --resume or " if (folder / RECORD).exists() else ""
-        raise HoikitError(f"{folder}: is not empty; {advice}choose another folder")
+        outputs.check_folder(folder, f"{advice}choose another folder")
 
 
 def start(folder: Path, recipe: Recipe, sources: Sources) -> None:

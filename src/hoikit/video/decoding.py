@@ -34,13 +34,13 @@ def opened(address: str, name: str) -> Iterator[tuple[Any, Any]]:
                 for s in container.streams.video
                 if not s.disposition & av.stream.Disposition.attached_pic
             ]
-            if not streams or streams[0].codec_context is None:
+            if not streams or streams[0].cctx is None:
                 raise HoikitError(f"{name}: has no video that can be decoded")
-            if streams[0].width * streams[0].height > MAX_PIXELS:
+            if streams[0].cctx.width * streams[0].cctx.height > MAX_PIXELS:
                 raise HoikitError(
                     f"{name}: is over the limit of {MAX_PIXELS // 10**6} megapixels a frame"
                 )
-            streams[0].codec_context.options = {"max_pixels": str(MAX_PIXELS)}
+            streams[0].cctx.options = {"max_pixels": str(MAX_PIXELS)}
             yield container, streams[0]
     except av.FFmpegError as error:
         reason = (
@@ -52,9 +52,7 @@ def opened(address: str, name: str) -> Iterator[tuple[Any, Any]]:
 def _open(address: str) -> Any:
     if not is_camera(address):
         options = {"protocol_whitelist": "file", "format_whitelist": _CONTAINERS}
-        return av.open(
-            f"file:{Path(address).absolute()}", container_options=options, metadata_errors="replace"
-        )
+        return av.open(f"file:{Path(address).absolute()}", container_options=options)
     if address.startswith("rtsp"):
         return av.open(address, container_options={"rtsp_transport": "tcp"}, timeout=15)
     number = address.removeprefix("camera:").removeprefix("/dev/video")
@@ -129,12 +127,12 @@ class Display:
 
 
 def decode(
-    address: str, name: str, short_side: int | None, stride: int
+    address: str, name: str, short_side: int | None, stride: int, first: int
 ) -> Generator[Frame, None, None]:
     with opened(address, name) as (container, stream):
         show = Display(stream, short_side)
         for number, (seconds, frame) in enumerate(timed_frames(container, stream, name)):
-            if number % stride == 0:
+            if number % stride == 0 and number >= first:
                 yield Frame(number, float(seconds), show(frame))
 
 

@@ -10,6 +10,7 @@ from PIL import Image, ImageOps
 
 from hoikit.errors import HoikitError
 from hoikit.files import atomic
+from hoikit.outputs import DRAWING
 
 TICK = Fraction(1, 360_000)  # a whole number of these makes a frame at every usual rate
 
@@ -26,12 +27,13 @@ def recording(
                 f"file:{scratch}", "w", "mp4", container_options={"movflags": "+faststart"}
             ) as file,
         ):
+            file.metadata["comment"] = DRAWING.mark
             stream = file.add_stream(
                 "libx264", rate, {"preset": "veryfast", "crf": "21", "bf": "0"}
             )
-            stream.pix_fmt, stream.codec_context.time_base, stream.time_base = "yuv420p", TICK, TICK
+            stream.cctx.pix_fmt, stream.cctx.time_base, stream.time_base = "yuv420p", TICK, TICK
             # The colours are BT.601's, in limited range; untagged HD would be played as BT.709.
-            stream.codec_context.colorspace, stream.codec_context.color_range = 6, 1
+            stream.cctx.colorspace, stream.cctx.color_range = 6, 1
             last = -1
 
             def store(frame: av.VideoFrame | None) -> None:
@@ -44,7 +46,7 @@ def recording(
                 # Players need even sides, so an odd one gains a line.
                 picture = ImageOps.expand(picture, (0, 0, picture.width % 2, picture.height % 2))
                 if last < 0:
-                    stream.width, stream.height = picture.size
+                    stream.cctx.width, stream.cctx.height = picture.size
                 frame = av.VideoFrame.from_image(picture)
                 frame.pts = last = max(round(seconds / TICK), last + 1)
                 frame.time_base = TICK
@@ -53,4 +55,4 @@ def recording(
             yield add
             store(None)
     except av.FFmpegError as error:
-        raise HoikitError(f"{path}: cannot be written: {error.strerror}") from None
+        raise HoikitError(f"FFmpeg cannot write it: {error.strerror}") from None

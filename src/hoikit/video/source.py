@@ -63,13 +63,15 @@ class Video:
         return self.name
 
     def frames(
-        self, short_side: int | None = None, stride: int = 1
+        self, short_side: int | None = None, stride: int = 1, first: int = 0
     ) -> Generator[Frame, None, None]:
-        """Every `stride`th frame, upright. A file's are no larger than `short_side` asks."""
+        """Every `stride`th frame, upright. A file's start at `first` and shrink to `short_side`."""
         if self._images is None:
             from hoikit.video.decoding import decode
 
-            frames = decode(self._address, self.name, short_side if self.is_file else None, stride)
+            frames = decode(
+                self._address, self.name, short_side if self.is_file else None, stride, first
+            )
         else:
             frames = self._numbered(self._images, stride)
         return _read_ahead(frames, self.live)

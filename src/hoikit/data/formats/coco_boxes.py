@@ -38,43 +38,71 @@ class _File(msgspec.Struct):
     categories: list[_Named] = []
 
 
+def numberings() -> dict[str, dict[int, str]]:
+    """The ways in which programs number COCO's objects. The first is COCO's own."""
+    coco = tables.coco_objects()
+    return {"1-90": coco} | {f"{n}-{n + 79}": dict(enumerate(coco.values(), n)) for n in (1, 0)}
+
+
 class CocoBoxes:
-    def __init__(self, origin: Origin, content: Any) -> None:
+    """`doubtful` has the boxes whose labels rest on the default numbering, with each one's label
+    under all the numberings that have this file's ids.
+    """
+
+    def __init__(self, origin: Origin, content: Any, class_ids: str | None) -> None:
         file = origin.parse(
             {"annotations": content} if isinstance(content, list) else content, _File
         )
-        names: dict[Any, str] = {each.id: each.name for each in file.categories} or {
-            **tables.coco_objects()
-        }
+        self._origin, self._listed = origin, bool(file.images)
+        names, rivals = self._names(file, class_ids)
         files = {image.id: image.file_name for image in file.images}
-        self._origin, self._listed = origin, bool(files)
-        self._boxes: dict[str, list[Instance]] = defaultdict(list)
-        self._boxes |= {_key(name): [] for name in files.values()}
+        self._boxes: dict[str, list[Instance]] = {_key(name): [] for name in files.values()}
         if len(self._boxes) < len(files):
             raise origin.error("two of its images have the same base name")
+        self.doubtful: dict[str, list[tuple[Instance, dict[str, str]]]] = defaultdict(list)
+        owners: dict[str, str] = {}
         for box in file.annotations:
             if not (label := box.category_name or names.get(box.category_id)):
+                raise origin.error(f"category_id {box.category_id} is not among its categories")
+            name = files.get(box.image_id) or box.file_name or str(box.image_id)
+            if owners.setdefault(key := _key(name), name) != name:
                 raise origin.error(
-                    f"category_id {box.category_id} has no name; results use COCO's ids, from 1 "
-                    "(person) to 90, or give each box a category_name"
+                    f"its images {owners[key]!r} and {name!r} have the same base name"
                 )
-            x, y, width, height = box.bbox
-            key = _key(files.get(box.image_id) or box.file_name or str(box.image_id))
             if not box.iscrowd:
-                corners = x, y, x + width, y + height
-                self._boxes[key].append(Instance(corners, normalise(label), box.score))
+                x, y, width, height = box.bbox
+                instance = Instance((x, y, x + width, y + height), normalise(label), box.score)
+                self._boxes.setdefault(key, []).append(instance)
+                if rivals and not box.category_name:
+                    labels = {numbering: ids[box.category_id] for numbering, ids in rivals.items()}
+                    if {*labels.values()} != {label}:
+                        self.doubtful[key].append((instance, labels))
+
+    def _names(
+        self, file: _File, class_ids: str | None
+    ) -> tuple[dict[Any, str], dict[str, dict[int, str]]]:
+        """Each id's name, and the other numberings that the ids leave possible."""
+        if file.categories:
+            return {each.id: each.name for each in file.categories}, {}
+        used = {box.category_id for box in file.annotations if not box.category_name}
+        known, chosen = numberings(), class_ids or "1-90"
+        rivals = {name: ids for name, ids in known.items() if name != chosen and used <= ids.keys()}
+        if odd := used - known[chosen].keys():
+            advice = " or ".join(f"--class-ids {name}" for name in rivals)
+            raise self._origin.error(
+                f"category_id {min(odd)} has no name in the numbering {chosen}; "
+                + (f"pass {advice}" if rivals else "no --class-ids fits, so add category_name")
+            )
+        return known[chosen], {} if class_ids else rivals
+
+    def key(self, image: str) -> str | None:
+        """Which of its images this photo is, if any."""
+        return key if (key := _key(image)) in self._boxes else None
 
     def of(self, image: str) -> list[Instance]:
         """Results leave out an image in which nothing was found."""
-        key = _key(image)
-        by_number = next(iter(self._boxes), "").isdecimal()
-        if key not in self._boxes and (
-            self._listed or not key or (by_number and not key.isdecimal())
-        ):
-            raise self._origin.error(
-                f"has no image {Path(image).name!r}; an image_id is the photo's name, or the "
-                "number that a COCO photo is named by"
-            )
+        if (key := _key(image)) not in self._boxes and (self._listed or not key):
+            raise self._origin.error(f"has no image {Path(image).name!r}")
         return self._boxes.get(key, [])
 
 
@@ -85,7 +113,7 @@ def _key(name: str) -> str:
     return number[1] if number else stem
 
 
-def read(path: PathLike) -> CocoBoxes | None:
+def read(path: PathLike, class_ids: str | None = None) -> CocoBoxes | None:
     """None if the file holds something else."""
     if not Path(path).name.lower().removesuffix(".gz").endswith(".json"):
         return None
@@ -98,4 +126,4 @@ def read(path: PathLike) -> CocoBoxes | None:
     is_coco = first == [] or (
         isinstance(first, dict) and ("bbox" in first or {"annotations", "images"} <= first.keys())
     )
-    return CocoBoxes(Origin(path), content) if is_coco else None
+    return CocoBoxes(Origin(path), content, class_ids) if is_coco else None

@@ -6,6 +6,7 @@ import struct
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,10 @@ import numpy as np
 
 from hoikit import tables
 from hoikit.data.building import FROM_ONE, FROM_ZERO, SceneBuilder, continuous, native
+from hoikit.data.formats import matlab
 from hoikit.data.origin import Origin
 from hoikit.data.target import Target
-from hoikit.errors import HoikitError, first_line
+from hoikit.errors import HoikitError
 from hoikit.files import PathLike
 from hoikit.scene import Box, Instance, Scene
 from hoikit.vocabulary import normalise_class
@@ -68,27 +70,13 @@ def read_hicodet(origin: Origin, content: Any) -> Iterator[Scene]:
         yield builder.scene
 
 
-def _load(path: PathLike, *names: str) -> dict[str, np.ndarray]:
-    from scipy.io import loadmat
-
-    try:
-        with Path(path).open("rb") as file:
-            return loadmat(file, variable_names=names)
-    except Exception as error:  # SciPy raises a different type for each kind of damage
-        raise HoikitError(f"{path}: is not a MATLAB 5 file: {first_line(error)}") from None
-
-
-def _texts(cells: np.ndarray) -> list[str]:
-    return [str(cell[0]) for cell in cells.ravel()]
-
-
 def read_image_labels(path: PathLike) -> dict[str, np.ndarray]:
     """From `anno.mat`: each image's name, in official order -> the (600,) classes it shows."""
-    file = _load(path, "list_train", "anno_train", "list_test", "anno_test")
+    file = matlab.load(path, "list_train", "anno_train", "list_test", "anno_test")
     labels: dict[str, np.ndarray] = {}
     for part in ("train", "test"):
         if f"list_{part}" in file and f"anno_{part}" in file:
-            names, shown = _texts(file[f"list_{part}"]), file[f"anno_{part}"].T == 1
+            names, shown = file[f"list_{part}"], file[f"anno_{part}"]
             if shown.shape != (len(names), 600):
                 raise HoikitError(f"{path}: anno_{part} is not 600 x {len(names)}")
             labels |= zip(names, shown, strict=True)
@@ -98,60 +86,53 @@ def read_image_labels(path: PathLike) -> dict[str, np.ndarray]:
 
 
 def _test_list(path: PathLike) -> list[str]:
-    if "list_test" not in (file := _load(path, "list_test")):
+    if "list_test" not in (file := matlab.load(path, "list_test")):
         raise HoikitError(
             f"{path}: has no list_test; convert or evaluate it with --image-labels anno.mat"
         )
-    return _texts(file["list_test"])
+    return file["list_test"]
 
 
 def read_matlab(origin: Origin) -> Iterator[Scene]:
     wanted = f"bbox_{origin.part}"
-    file = _load(origin.path, wanted, "all_boxes")
+    file = matlab.load(origin.path, wanted, "all_boxes", "list_test")
     if "all_boxes" not in file and wanted not in file:
         if origin.part is None:
             raise origin.error("choose the part to read: --part train or --part test")
         raise origin.error(f"has no {wanted}; the boxes are in anno_bbox.mat, not anno.mat")
-    try:
-        if "all_boxes" in file:
-            yield from _detections(origin, file["all_boxes"])
-        else:
-            yield from (_labels(origin, image) for image in file[wanted].ravel())
-    except (ValueError, IndexError, TypeError) as error:
-        raise origin.error(f"is not laid out as HICO-DET's: {first_line(error)}") from None
+    if "all_boxes" in file:
+        listed = None if origin.image_labels else file.get("list_test")
+        names = listed or _test_list(origin.image_labels or origin.path)
+        yield from _detections(origin, file["all_boxes"], names)
+    else:
+        yield from (_labels(origin, image) for image in file[wanted])
 
 
-def _labels(origin: Origin, image: np.void) -> Scene:
-    def boxes(structs: np.ndarray) -> dict[int, list[float]]:
-        corners = ("x1", "y1", "x2", "y2")
-        rows = enumerate(structs.ravel(), 1)
-        return {number: [float(row[key].item()) for key in corners] for number, row in rows}
-
-    name, size = str(image["filename"][0]), image["size"].ravel()[0]
-    scene = Scene(origin.find(name), int(size["width"].item()), int(size["height"].item()), [], [])
+def _labels(origin: Origin, image: matlab.Labels) -> Scene:
+    scene = Scene(origin.find(image.name), image.width, image.height, [], [])
     builder, classes = SceneBuilder(scene), tables.hico_classes()
-    for entry in image["hoi"].ravel():
-        if entry["invis"].item():  # true of the image, but no pair can be seen
-            continue
-        number = int(entry["id"].item())
-        people, things = boxes(entry["bboxhuman"]), boxes(entry["bboxobject"])
-        for person, thing in entry["connection"].reshape(-1, 2).tolist():
+    for number, people, things, connections in image.classes:
+        for person, thing in connections:
             if person in people and thing in things and 1 <= number <= len(classes):
                 _add(builder, (people[person], things[thing]), classes[number - 1], FROM_ONE)
             else:
-                origin.fault(f"image {name!r}: id {number}, connection {person}-{thing} dangles")
+                origin.fault(
+                    f"image {image.name!r}: id {number}, connection {person}-{thing} dangles"
+                )
     return scene
 
 
-def _detections(origin: Origin, cells: np.ndarray) -> Iterator[Scene]:
-    names, classes = _test_list(origin.image_labels or origin.path), tables.hico_classes()
-    if cells.shape != (len(classes), len(names)):
+def _detections(origin: Origin, found: matlab.Detections, names: list[str]) -> Iterator[Scene]:
+    classes = tables.hico_classes()
+    if found.shape != (len(classes), len(names)):
         raise origin.error(f"all_boxes is not {len(classes)} classes x {len(names)} images")
-    for name, column in zip(names, cells.T, strict=True):
+    bounds = pairwise(np.searchsorted(found.cells[:, 0], np.arange(len(names) + 1)))
+    for name, (start, stop) in zip(names, bounds, strict=True):
         builder = SceneBuilder(Scene(origin.find(name), 0, 0, [], []))
-        for kind, cell in zip(classes, column, strict=True):
-            for row in cell.tolist() if cell.size else ():
-                _add(builder, (row[:4], row[4:8]), kind, FROM_ZERO, row[8])
+        for number, row in zip(
+            found.cells[start:stop, 1], found.rows[start:stop].tolist(), strict=True
+        ):
+            _add(builder, (row[:4], row[4:8]), classes[number], FROM_ZERO, row[8])
         yield builder.scene
 
 

@@ -23,6 +23,7 @@ from hoikit.vocabulary import normalise
 log = logging.getLogger(__name__)
 
 LOCAL_FILES = "/data/local-files/?d="
+NOT_IN_BROWSERS = ".tif", ".tiff", ".heic", ".heif", ".hif"
 
 
 class _Value(msgspec.Struct):
@@ -157,6 +158,8 @@ def write(scenes: Iterable[Scene], target: Target) -> Iterator[bytes]:
     drafts |= not any(scene.interactions for scene in scenes)
     if any(target.store(scene.image).startswith("../") for scene in scenes):
         log.warning("Label Studio serves photos from one folder: write this file above the photos")
+    if unseen := [s.image for s in scenes if Path(s.image).suffix.lower() in NOT_IN_BROWSERS]:
+        log.warning("browsers show no TIFF or HEIC: convert %d such photos to JPEG", len(unseen))
     return json_array(_task(sized(scene), target, drafts) for scene in scenes)
 
 

@@ -23,6 +23,7 @@ from hoikit.data.origin import Origin
 from hoikit.data.streams import whole
 from hoikit.data.target import Target, json_array
 from hoikit.errors import HoikitError
+from hoikit.files import PathLike
 from hoikit.scene import Box, Instance, Interaction, Scene
 from hoikit.vocabulary import normalise
 
@@ -71,13 +72,18 @@ class _Coco(msgspec.Struct):
     annotations: list[_Annotation]
 
 
-def _coco(origin: Origin) -> _Coco:
-    """The instances given, or those that lie where the V-COCO download puts them."""
-    folder, year = Path(origin.path).parent, "val" if "test" in Path(origin.path).name else "train"
+def instance_files(labels: PathLike) -> Iterator[Path]:
+    """The COCO instances that lie where the V-COCO download puts them."""
+    folder, year = Path(labels).parent, "val" if "test" in Path(labels).name else "train"
     names = ["instances_vcoco_all_2014.json", "instances.json"]
     names += [f"{home}annotations/instances_{year}2014.json" for home in ("", "coco/")]
-    places = (folder / up / name for up in ("", "..", "../..") for name in names)
-    path = origin.coco or next((place for place in places if place.is_file()), None)
+    return filter(
+        Path.is_file, (folder / up / name for up in ("", "..", "../..") for name in names)
+    )
+
+
+def _coco(origin: Origin) -> _Coco:
+    path = origin.coco or next(instance_files(origin.path), None)
     if path is None:
         raise origin.error("V-COCO's boxes are in a COCO instances file: pass it as --coco")
     try:  # typed decoding skips the outlines, which are most of the file

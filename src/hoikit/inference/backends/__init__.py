@@ -1,12 +1,15 @@
 """What runs the networks: OpenVINO on a CPU, PyTorch on CUDA."""
 
 import ctypes
+import logging
 import re
 import sys
 
 from hoikit import launch
 from hoikit.errors import HoikitError
 from hoikit.models.graph import Backend
+
+log = logging.getLogger(__name__)
 
 DEVICES = "auto, cpu, cuda, cuda:N, torch-cpu"
 
@@ -33,11 +36,33 @@ def resolve_device(device: str) -> str:
         raise HoikitError(f"unknown device {device!r}; choose from {DEVICES}")
     if device == "auto":
         device = "cuda" if _gpus() else "cpu"
+        if device == "cuda" and not _has_kernels(launch.local_rank() % _gpus()):
+            log.warning("using the CPU, since this build of PyTorch has no kernels for the GPU")
+            return "cpu"
     if device == "cuda" and (rank := launch.local_rank()):
         device = f"cuda:{rank % max(_gpus(), 1)}"  # one process cannot keep a fast card busy
-    if device.startswith("cuda") and int(device.partition(":")[2] or 0) >= (count := _gpus()):
-        raise HoikitError(f"device {device} is not available: PyTorch sees {count} CUDA devices")
+    if device.startswith("cuda"):
+        if (index := int(device.partition(":")[2] or 0)) >= (count := _gpus()):
+            raise HoikitError(
+                f"device {device} is not available: PyTorch sees {count} CUDA devices"
+            )
+        if not _has_kernels(index):
+            raise HoikitError(f"device {device}: this build of PyTorch has no kernels for that GPU")
     return device
+
+
+def _has_kernels(index: int) -> bool:
+    """A binary runs on the later GPUs of its own generation, and PTX on every later one."""
+    import torch
+
+    gpu = torch.cuda.get_device_capability(index)
+    for kind, number, only in re.findall(
+        r"(sm|compute)_(\d+)(a?)", " ".join(torch.cuda.get_arch_list())
+    ):
+        built = divmod(int(number), 10)
+        if built == gpu or (not only and built < gpu and (kind == "compute" or built[0] == gpu[0])):
+            return True
+    return False
 
 
 def _gpus() -> int:

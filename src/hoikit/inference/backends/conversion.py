@@ -1,20 +1,16 @@
 """From PyTorch modules to OpenVINO's files, once for each network."""
 
-import pickle
 import shutil
-import subprocess
 import sys
-import warnings
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
-from hoikit import pretrained
+from hoikit.cache import cache_folder, cache_path
 from hoikit.errors import HoikitError, first_line
-from hoikit.files import atomic, cache_folder, digest, file_digest
+from hoikit.files import atomic, digest, file_digest
+from hoikit.isolation import isolated
 from hoikit.models import vision
 from hoikit.models.graph import Graph
 from hoikit.progress import console
@@ -49,43 +45,36 @@ def location(graph: Graph) -> Path:
     code = [file_digest(path) for folder in folders for path in sorted(folder.glob("*.py"))]
     ranges = graph.ranges and file_digest(graph.ranges)
     key = digest(graph.builder, graph.identity, code, ranges)
-    return cache_folder("graphs") / f"{graph.name}-{key}" / "graph.xml"
+    return cache_path("graphs", f"{graph.name}-{key}") / "graph.xml"
 
 
 def convert_missing(graphs: Sequence[Graph]) -> None:
-    missing = [graph for graph in graphs if not location(graph).exists()]
+    missing = [(graph, path) for graph in graphs if not (path := location(graph)).exists()]
     if not missing:
         return
     if console.is_terminal:
         console.print("Preparing the networks for this processor. This happens once.")
     if "torch" in sys.modules:
-        for graph in missing:
-            _store(graph)
-        return
-    # A child gives back the gigabyte that PyTorch takes, which detection has no further use for.
-    child = subprocess.run(
-        [sys.executable, "-P", "-m", __name__], input=pickle.dumps(missing), stdout=subprocess.PIPE
-    )
-    if child.returncode:
-        reason = child.stdout.decode(errors="replace").strip().rpartition("\n")[2]
-        raise HoikitError(
-            reason or f"converting the networks failed with status {child.returncode}"
-        )
+        _store(missing)
+    else:  # a child gives back PyTorch's gigabyte, which detection has no further use for
+        isolated("converting the networks failed", _store, missing)
 
 
-def discard(graph: Graph) -> None:
-    folder = location(graph).parent
-    with FileLock(folder.with_suffix(".lock")):
-        shutil.rmtree(folder, ignore_errors=True)
+def convert_again(graph: Graph) -> Path:
+    """In place of a damaged file."""
+    path = cache_folder("graphs") / location(graph).parent.name / "graph.xml"
+    shutil.rmtree(path.parent, ignore_errors=True)
+    _store([(graph, path)])
+    return path
 
 
-def _store(graph: Graph) -> None:
-    path = location(graph)
-    path.parent.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.parent.with_suffix(".lock")):
-        if not path.exists():  # another process may have finished while we waited
-            for remains in path.parents[1].glob(f"*{path.parent.name}"):  # of a killed process
-                shutil.rmtree(remains, ignore_errors=True)
+def _store(graphs: Sequence[tuple[Graph, Path]]) -> None:
+    from filelock import FileLock
+
+    for graph, path in graphs:
+        with FileLock(path.parent.with_suffix(".lock")):
+            if path.exists():  # another process finished while we waited
+                continue
             model = _convert(graph)
             with atomic(path.parent) as scratch:
                 scratch.mkdir()
@@ -96,17 +85,14 @@ def _store(graph: Graph) -> None:
 
 
 def _convert(graph: Graph) -> Any:
-    import torch
     from openvino.frontend import FrontEndManager
-    from openvino.frontend.pytorch.ts_decoder import TorchScriptPythonDecoder
+    from openvino.frontend.pytorch.fx_decoder import TorchFXPythonDecoder
+
+    from hoikit.inference.backends.capture import capture
 
     network = graph.build()
     example = network.example()
-    tensors = tuple(tensor for tensor, _ in example)
-    with warnings.catch_warnings(action="ignore"), pretrained.quiet(), torch.no_grad():
-        decoder = TorchScriptPythonDecoder(
-            torch.jit.trace(network, tensors, check_trace=False), example_input=tensors
-        )
+    decoder = TorchFXPythonDecoder.from_exported_program(capture(network))
     front_end = FrontEndManager().load_by_framework("pytorch")
     source = front_end.load(decoder)
     for place, (tensor, varying) in zip(source.get_inputs(), example, strict=True):
@@ -121,12 +107,3 @@ def _convert(graph: Graph) -> Any:
             ov.Model([limit.get_source_output()], []).evaluate([value], [])
             limit.replace_source_output(ov.op.Constant(value).output(0))
     return model
-
-
-if __name__ == "__main__":
-    try:
-        for wanted in pickle.load(sys.stdin.buffer):  # written by our own parent process
-            _store(wanted)
-    except (HoikitError, OSError) as failure:
-        sys.stdout.buffer.write(str(failure).encode(errors="replace"))
-        sys.exit(1)

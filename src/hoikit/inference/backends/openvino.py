@@ -13,7 +13,7 @@ import numpy as np
 from hoikit import launch
 from hoikit.errors import HoikitError
 from hoikit.files import atomic, digest
-from hoikit.inference.backends.conversion import convert_missing, discard, location, ov
+from hoikit.inference.backends.conversion import convert_again, convert_missing, location, ov
 from hoikit.models.graph import Graph, Runner
 from hoikit.overlap import overlapping
 
@@ -94,17 +94,20 @@ class OpenVinoBackend:
         # Compiling an int8 network takes seconds. Its result is only valid on the same processor.
         processor = [self._core.get_property("CPU", name) for name in _PROCESSOR]
         kept = location(graph).with_name(f"{digest(number, processor)}.blob")
+        mapped: Any
         with suppress(OSError, ValueError, RuntimeError):
-            self._mapped.append(np.memmap(kept, mode="c"))
-            mapped = ov.Tensor(self._mapped[-1], shared_memory=True)
-            return self._core.import_model(mapped, "CPU", options)
+            mapped = np.memmap(kept, mode="c")
+            compiled = self._core.import_model(
+                ov.Tensor(mapped, shared_memory=True), "CPU", options
+            )
+            self._mapped.append(mapped)
+            return compiled
+        mapped = None  # Windows would not replace a file that is still mapped
         convert_missing([graph])
         try:
             compiled = self._read(location(graph), options)
         except HoikitError:  # a power cut can leave a cached file short
-            discard(graph)
-            convert_missing([graph])
-            compiled = self._read(location(graph), options)
+            compiled = self._read(convert_again(graph), options)
         with suppress(OSError), atomic(kept) as scratch:
             scratch.write_bytes(compiled.export_model().getbuffer())
         return compiled

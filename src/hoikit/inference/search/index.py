@@ -13,9 +13,12 @@ from typing import Self
 
 import numpy as np
 
+from hoikit.data.validity import is_utf8
 from hoikit.errors import HoikitError, first_line
-from hoikit.files import PathLike, cache_folder, digest, file_digest
-from hoikit.inference.detector import Detector
+from hoikit.files import PathLike, digest, file_digest, stamp
+from hoikit.inference.detector import Detector, tell
+from hoikit.inference.opening import model_files
+from hoikit.inference.panoramas import Window, views
 from hoikit.inference.search.store import Entry, Store, Summary
 from hoikit.media import Photo, find_images, read_photo
 from hoikit.models.activations import log_odds
@@ -25,6 +28,7 @@ from hoikit.models.duet.inputs import Sample
 from hoikit.models.duet.probes import views_of
 from hoikit.models.folder import pack_arrays, unpack_arrays
 from hoikit.models.prediction import Prediction
+from hoikit.outputs import is_our_picture
 from hoikit.overlap import overlap
 from hoikit.progress import track
 from hoikit.scene import Instance, Interaction, Scene
@@ -32,7 +36,7 @@ from hoikit.vocabulary import Class, Vocabulary
 
 log = logging.getLogger(__name__)
 
-REVISION = 2  # raise this when the same model and photo give another entry
+REVISION = 3  # raise this when the same model and photo give another entry
 SHORTLIST, MAX_TOP = 100, 10_000
 LIKENESS = 2.0  # log-odds that one standard deviation of likeness to the phrase is worth
 
@@ -51,10 +55,10 @@ class Index:
         self._verbs: dict[str, list[str]] = {}  # of each object; "" stands for none
         for verb, thing in self._vocabulary:
             self._verbs.setdefault(thing or "", []).append(verb)
-        files = sorted(p for p in model.folder.rglob("*") if p.suffix in (".safetensors", ".onnx"))
+        files = model_files(model.folder)
         made_by = REVISION, model.config, model.backend.precision
         key = digest(os.fsencode(self.folder.resolve()), made_by, list(map(file_digest, files)))
-        self.store = Store(cache_folder("search") / f"{key}.sqlite")
+        self.store = Store(f"{key}.sqlite")
 
     @staticmethod
     def check(folder: PathLike) -> None:
@@ -74,22 +78,26 @@ class Index:
         cut = len(str(self.folder / "_")) - 1  # relative_to would cost more than the stat does
         for path in find_images(self.folder):
             try:
-                facts = path.stat()
-                # With the status time, which also moves when a program puts the other one back.
-                stamps[str(path)[cut:]] = f"{facts.st_size} {facts.st_mtime_ns} {facts.st_ctime_ns}"
+                stamps[str(path)[cut:]] = stamp(path)
             except OSError as error:
                 report(HoikitError(f"{path}: {first_line(error)}"))
         if not stamps:  # an unmounted drive must not empty its index
             raise HoikitError(f"{self.folder}: holds no images")
-        self.store.forget(name for name, stamp in known.items() if stamps.get(name) != stamp)
-        waiting = [name for name, stamp in stamps.items() if known.get(name) != stamp]
+        self.store.forget(name for name in known if stamps.get(name) != known[name])
+        waiting = [name for name in stamps if known.get(name) != stamps[name]]
         if not waiting:
             return 0
         look = self.look
 
-        def entry(name: str) -> tuple[str, str, Entry]:
-            photo = read_photo(self.folder / name, self._predictor.short_side)
-            return name, stamps[name], look(photo)
+        def entry(name: str) -> tuple[str, str, list[Entry]]:
+            if not is_utf8(str(path := self.folder / name)):
+                raise HoikitError(f"{path}: a scene file can hold only UTF-8 names")
+            if is_our_picture(path):
+                return name, stamps[name], [Entry(0, 0, (0, 0, 0, 0), {}, None)]
+            photo = read_photo(path, self._predictor.short_side)
+            seen = [(window, *look(view)) for window, view in views(photo)]
+            tell(str(path), photo, {note for _, found, _ in seen for note in found.notes})
+            return name, stamps[name], [self._entry(photo, *each) for each in seen]
 
         for result in track(
             overlap(entry, waiting, self._detector.width), "Indexing", len(waiting)
@@ -103,25 +111,25 @@ class Index:
         return len(waiting)
 
     @cached_property
-    def look(self) -> Callable[[Photo], Entry]:
-        """From a photo to its entry. The networks load only once there is a photo to index."""
+    def look(self) -> Callable[[Photo], tuple[Prediction, Features | None]]:
+        """The networks load only once there is a photo to index."""
         self._detector.model.backend.prepare()
         if (model := self._duet) is None:
             predict = self._predictor.prepare(self._vocabulary)
-            return lambda photo: self._entry(photo, predict(photo, None), None)
+            return lambda photo: (predict(photo, None), None)
         _, score = model.scorer(self._vocabulary)
 
-        def look(photo: Photo) -> Entry:
+        def look(photo: Photo) -> tuple[Prediction, Features]:
             features = model.extract(photo)
             if not model.config.shape.head.embeddings:
                 features = features._replace(embeddings=None)
-            return self._entry(
-                photo, score(Sample(features, (photo.width, photo.height))), features
-            )
+            return score(Sample(features, (photo.width, photo.height))), features
 
         return look
 
-    def _entry(self, photo: Photo, found: Prediction, features: Features | None) -> Entry:
+    def _entry(
+        self, photo: Photo, window: Window, found: Prediction, features: Features | None
+    ) -> Entry:
         things = np.append(found.labels, "")[found.pairs[:, 1]]
         present = {*things.tolist()}
         if features is not None:  # a new phrase may name an object that no class has
@@ -143,7 +151,7 @@ class Index:
                 look = _look(features, thing, best)
             summaries[thing] = Summary(scores.tobytes(), look, pairs.tobytes())
         arrays = pack_arrays(features._asdict()) if features and summaries else None
-        return Entry(photo.width, photo.height, summaries, arrays)
+        return Entry(photo.width, photo.height, window, summaries, arrays)
 
     def understand(self, phrase: str, top: int) -> Class:
         """The class to search for, or the reason why this query cannot be answered."""
@@ -159,7 +167,10 @@ class Index:
         with self.store.snapshot():
             found = self._known(name, top) if name in self._vocabulary else self._new(name, top)
             ranked = sorted(found, key=lambda scene: -(scene.interactions[0].score or 0))
-        return [s for s in ranked[:top] if (s.interactions[0].score or 0) >= threshold]
+        best: dict[str, Scene] = {}
+        for scene in ranked:
+            best.setdefault(scene.image, scene)
+        return [s for s in list(best.values())[:top] if (s.interactions[0].score or 0) >= threshold]
 
     def _rows(self, thing: str, looks: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The photos (N,) that show this object, their scores (N, verbs) and their looks (N, E)."""
@@ -174,10 +185,14 @@ class Index:
     def _known(self, name: Class, top: int) -> Iterator[Scene]:
         verb, thing = name[0], name[1] or ""
         (photos, scores, _), column = self._rows(thing, False), self._verbs[thing].index(verb)
-        for row in np.argsort(-scores[:, column], kind="stable")[:top]:
-            if score := float(scores[row, column]):
-                pairs = np.frombuffer(self.store.pairs(int(photos[row]), thing), np.float32)
-                yield self._scene(int(photos[row]), name, pairs.reshape(-1, 2, 4)[column], score)
+        images = set()
+        for row in np.argsort(-scores[:, column], kind="stable"):
+            if len(images) == top or not (score := float(scores[row, column])):
+                return
+            pairs = np.frombuffer(self.store.pairs(int(photos[row]), thing), np.float32)
+            scene = self._scene(int(photos[row]), name, pairs.reshape(-1, 2, 4)[column], score)
+            images.add(scene.image)
+            yield scene
 
     def _new(self, name: Class, top: int) -> Iterator[Scene]:
         assert self._duet and name[1]
@@ -190,15 +205,20 @@ class Index:
             photos = photos[np.argsort(-promise, kind="stable")[:count]]
         for photo in photos.tolist():
             features = Features(**unpack_arrays(self.store.features(photo)))
-            found = score(Sample(features, self.store.photo(photo)[1:]))
+            x1, y1, x2, y2 = self.store.photo(photo)[3]
+            found = score(Sample(features, (x2 - x1, y2 - y1)))
             best = found.scores.argmax()
             yield self._scene(
                 photo, name, found.boxes[found.pairs[best]], float(found.scores[best])
             )
 
     def _scene(self, photo: int, name: Class, pair: np.ndarray, score: float) -> Scene:
-        path, width, height = self.store.photo(photo)
-        ends = zip(pair.astype(float).round(2).tolist(), ("person", name[1]), strict=True)
+        path, width, height, window = self.store.photo(photo)
+        ends = zip(
+            (pair.astype(float) + window[:2] * 2).round(2).tolist(),
+            ("person", name[1]),
+            strict=True,
+        )
         instances = [Instance(tuple(box), label) for box, label in ends if label]
         link = Interaction(0, name[0], 1 if name[1] else None, float(f"{score:.6g}"))
         return Scene(str(self.folder / path), width, height, instances, [link])

@@ -1,12 +1,13 @@
 """The index's tables, in SQLite, whose transactions survive a kill and a second process."""
 
 import os
+import shutil
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
+from hoikit.cache import cache_folder, stored_folder
 from hoikit.errors import HoikitError
 
 _SCHEMA = """
@@ -14,7 +15,9 @@ PRAGMA page_size = 16384;
 PRAGMA foreign_keys = ON;
 PRAGMA synchronous = NORMAL;
 CREATE TABLE IF NOT EXISTS photos (
-    id INTEGER PRIMARY KEY, path BLOB UNIQUE, stamp TEXT, width INTEGER, height INTEGER);
+    id INTEGER PRIMARY KEY, path BLOB, stamp TEXT, width INTEGER, height INTEGER,
+    x1 INTEGER, y1 INTEGER, x2 INTEGER, y2 INTEGER);
+CREATE INDEX IF NOT EXISTS photos_by_path ON photos (path);
 CREATE TABLE IF NOT EXISTS features (
     photo INTEGER PRIMARY KEY REFERENCES photos ON DELETE CASCADE, arrays BLOB);
 CREATE TABLE IF NOT EXISTS objects (
@@ -33,8 +36,11 @@ class Summary(NamedTuple):
 
 
 class Entry(NamedTuple):
+    """One view of a photo. Only a panorama has several."""
+
     width: int
     height: int
+    window: tuple[int, int, int, int]
     summaries: Mapping[str, Summary]
     features: bytes | None  # all that duet's head needs to score any phrase
 
@@ -42,16 +48,16 @@ class Entry(NamedTuple):
 class Store:
     """Paths are relative to the folder, and are stored as bytes since they need not be UTF-8."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # it tells what the photos show
+    def __init__(self, name: str) -> None:
+        self.path = cache_folder("search") / name
+        if not self.path.exists():
+            self.path.touch(0o600)
+            if (stored := stored_folder("search") / name) != self.path:  # a read-only cache
+                with suppress(OSError):
+                    shutil.copyfile(stored, self.path)
+        self._base = sqlite3.connect(self.path, timeout=600, check_same_thread=False)
         with self._blamed():
-            self._base = sqlite3.connect(path, timeout=600, check_same_thread=False)
-            try:
-                self._base.executescript(_SCHEMA)
-            except sqlite3.DatabaseError:
-                self.close()
-                raise
+            self._base.executescript(_SCHEMA)
 
     def close(self) -> None:
         self._base.close()
@@ -62,6 +68,7 @@ class Store:
             yield
         except sqlite3.DatabaseError as error:
             if error.sqlite_errorcode in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                self.close()  # Windows deletes no file that is open
                 self.path.unlink(missing_ok=True)
                 raise HoikitError(f"{self.path}: was damaged; search again to rebuild it") from None
             raise HoikitError(f"{self.path}: {error}") from None
@@ -85,18 +92,21 @@ class Store:
                 "DELETE FROM photos WHERE path = ?", ([os.fsencode(p)] for p in paths)
             )
 
-    def put(self, entries: Iterable[tuple[str, str, Entry]]) -> None:
+    def put(self, entries: Iterable[tuple[str, str, Sequence[Entry]]]) -> None:
         """Paths with their stamps and entries: all of them, or none."""
         with self._blamed(), self._base:
             run = self._base.execute
-            for path, stamp, entry in entries:
+            for path, stamp, views in entries:
                 run("DELETE FROM photos WHERE path = ?", [os.fsencode(path)])
-                row = os.fsencode(path), stamp, entry.width, entry.height
-                photo = run("INSERT INTO photos VALUES (NULL, ?, ?, ?, ?)", row).lastrowid
-                if entry.features is not None:
-                    run("INSERT INTO features VALUES (?, ?)", (photo, entry.features))
-                for name, summary in entry.summaries.items():
-                    run("INSERT INTO objects VALUES (?, ?, ?, ?, ?)", (name, photo, *summary))
+                for entry in views:
+                    row = os.fsencode(path), stamp, entry.width, entry.height, *entry.window
+                    photo = run(
+                        "INSERT INTO photos VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", row
+                    ).lastrowid
+                    if entry.features is not None:
+                        run("INSERT INTO features VALUES (?, ?)", (photo, entry.features))
+                    for name, summary in entry.summaries.items():
+                        run("INSERT INTO objects VALUES (?, ?, ?, ?, ?)", (name, photo, *summary))
 
     def showing(self, thing: str, looks: bool) -> list[tuple[int, bytes, bytes]]:
         """Each photo that has this object beside a person, with its scores and, if asked, its
@@ -105,10 +115,11 @@ class Store:
         query = "SELECT photo, scores, iif(?, look, x'') FROM objects WHERE object = ?"
         return self._base.execute(query, (looks, thing)).fetchall()
 
-    def photo(self, photo: int) -> tuple[str, int, int]:
-        query = "SELECT path, width, height FROM photos WHERE id = ?"
-        path, width, height = self._base.execute(query, [photo]).fetchone()
-        return os.fsdecode(path), width, height
+    def photo(self, photo: int) -> tuple[str, int, int, list[int]]:
+        """Its path and size, and the window that this entry is of."""
+        query = "SELECT path, width, height, x1, y1, x2, y2 FROM photos WHERE id = ?"
+        path, width, height, *window = self._base.execute(query, [photo]).fetchone()
+        return os.fsdecode(path), width, height, window
 
     def pairs(self, photo: int, thing: str) -> bytes:
         query = "SELECT pairs FROM objects WHERE object = ? AND photo = ?"

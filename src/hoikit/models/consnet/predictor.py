@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from hoikit import boxes
-from hoikit.errors import HoikitError, require
+from hoikit.errors import HoikitError
 from hoikit.language.consistency import ConsistencyGraph, class_rows, extend_graph, list_nodes
 from hoikit.language.words import open_words
 from hoikit.media import Photo
@@ -17,8 +17,8 @@ from hoikit.models.consnet.config import Config
 from hoikit.models.folder import find_model, load_weights, read_arrays, read_config, trained_graph
 from hoikit.models.graph import Backend, Runner
 from hoikit.models.prediction import NO_OBJECT, Predict, Prediction
-from hoikit.models.vision.detector import given_boxes, open_detector
-from hoikit.scene import Instance
+from hoikit.models.vision.detector import SATURATED, given_boxes, open_detector
+from hoikit.scene import Box, Instance
 from hoikit.vocabulary import Class, Vocabulary
 
 GRAPH, SEMANTIC = "graph.safetensors", "semantic.safetensors"
@@ -74,7 +74,11 @@ def score(
     ends[boxed] = places
     verbs = np.array([verb for verb, _ in vocabulary])[classes[kept]]
     names, confidence = np.array(labels)[label], found.scores[box, label]
-    return Prediction(found.boxes[box], names, confidence, ends, verbs, scores[rows, kept])
+    limits = config.candidates
+    people = ((found.kinds == person) & (found.scores[:, person] > limits.person_score)).sum()
+    note = f"ConsNet scores only the best {limits.people} of these {people} people"
+    notes = (note,) if people > limits.people else ()
+    return Prediction(found.boxes[box], names, confidence, ends, verbs, scores[rows, kept], notes)
 
 
 def read_graph(folder: Path, config: Config) -> tuple[ConsistencyGraph, np.ndarray]:
@@ -108,11 +112,17 @@ class Predictor:
             return "a ConsNet without a semantic network cannot score new classes"
         return None
 
+    def recognise(self, photo: Photo, box: Box, labels: Sequence[str]) -> np.ndarray:
+        """It has no image-text encoder, so its own detector is asked."""
+        found, _ = self.detector(photo)
+        same = boxes.iou(found.boxes * photo.scale, np.array(box)) > 0.5
+        best = dict(zip(self.labels, found.scores[same].max(0, initial=0), strict=True))
+        return np.log([best.get(label, 0) + 0.01 for label in labels])
+
     def _templates(self, vocabulary: Vocabulary) -> np.ndarray:
         """New classes join the graph, and pass through the trained semantic network."""
         graph, templates, config = self.graph, self.templates, self.config
         if not {*list_nodes(vocabulary)} <= {*graph.nodes}:
-            require("train", "torch_geometric")
             import torch
 
             from hoikit.models.consnet.semantic import SemanticNetwork
@@ -137,6 +147,7 @@ class Predictor:
                 found = given_boxes(given, labels, photo)
             least = self.config.candidates.object_score
             kept = candidates.gather(found, describe, photo, names, least, given is not None)
-            return score(self.network, kept, names, vocabulary, templates, self.config)
+            scored = score(self.network, kept, names, vocabulary, templates, self.config)
+            return scored._replace(notes=scored.notes + (SATURATED,) * found.saturated)
 
         return predict

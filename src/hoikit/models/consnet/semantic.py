@@ -3,25 +3,36 @@
 import warnings
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from hoikit.errors import HoikitError
+from hoikit.errors import HoikitError, require
 from hoikit.models.consnet.config import SemanticSettings
 
-with warnings.catch_warnings(action="ignore", category=FutureWarning):  # about its use of PyTorch
-    from torch_geometric.nn import GATConv, GCNConv, SAGEConv, SGConv
+
+def _convolutions() -> Any:
+    require("consnet", "torch_geometric")
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about its own use of PyTorch
+            import torch_geometric.nn
+    except AttributeError as error:
+        raise HoikitError(
+            f"torch-geometric cannot load under PyTorch {torch.__version__}; hoikit's 'consnet' "
+            'extra installs a pair that works (in the checkout: pip install ".[consnet]")'
+        ) from error
+    return torch_geometric.nn
 
 
-def attention_layer(inputs: int, outputs: int, heads: int, last: bool) -> GATConv:
+def attention_layer(inputs: int, outputs: int, heads: int, last: bool) -> Any:
     """Eq. 9 and 10, with a learnt residual. Heads are concatenated, but averaged in the last
     layer.
     """
     if not last and outputs % heads:
         raise HoikitError(f"semantic.width ({outputs}) must divide among {heads} heads")
     each = outputs if last else outputs // heads
-    layer = GATConv(
+    layer = _convolutions().GATConv(
         inputs, each, heads, concat=not last, add_self_loops=False, bias=last, residual=True
     )
     # As in the authors' release, the neighbours start far quieter than the node itself.
@@ -42,11 +53,11 @@ class SemanticNetwork(nn.Module):
                 layers = [attention_layer(*pair, settings.heads, False) for pair in widths[:-1]]
                 layers.append(attention_layer(*widths[-1], settings.last_heads, True))
             case "gcn":
-                layers = [GCNConv(*pair, add_self_loops=False) for pair in widths]
+                layers = [_convolutions().GCNConv(*pair, add_self_loops=False) for pair in widths]
             case "sage":
-                layers = [SAGEConv(*pair) for pair in widths]
+                layers = [_convolutions().SAGEConv(*pair) for pair in widths]
             case "sgc":  # all its hops come before its one linear map
-                layers = [SGConv(words, width, depth, add_self_loops=False)]
+                layers = [_convolutions().SGConv(words, width, depth, add_self_loops=False)]
             case "mlp":
                 layers = [nn.Linear(*pair) for pair in widths]
             case "none":  # no language: each node is a free classifier weight

@@ -16,8 +16,8 @@ class FeatureSettings(Settings, frozen=True):
     int8: bool = False  # on a CPU, for the default encoder
     person_score: Share = 0.1
     object_score: Share = 0.05
-    people: Count = 12
-    objects: Count = 20
+    people: Count = 12  # a person is paired with the nearest others, up to this many with them
+    objects: Count = 20  # and with this many of the nearest objects
     overlap: Share = 0.5  # boxes of one class that overlap more are duplicates
 
 

@@ -28,7 +28,6 @@ class Evidence(NamedTuple):
     priors: Tensor  # (C, 4)
     own: Tensor  # (C,)
     likeness: Tensor  # (Q, 8) each view against the phrase and against the verb
-    incidence: Tensor  # (2, N, P) whether a box is a pair's person, and its object
 
 
 class Answer(NamedTuple):
@@ -53,14 +52,16 @@ class Rivalry(nn.Module):
             nn.Linear(width + 2 * (width // 2 + 2), width), nn.GELU(), nn.Linear(width, width)
         )
 
-    def forward(self, state: Tensor, pairs: Tensor, incidence: Tensor) -> Tensor:
-        """(P, W) -> (P, W)"""
+    def forward(self, state: Tensor, pairs: Tensor, boxes: int) -> Tensor:
+        """(P, W) -> (P, W), for pairs (P, 2) among so many boxes."""
         own = self.norm(state)
         bids, message = self.bid(own).clamp(max=10).exp(), self.say(own)
         heard = [own]
         for side in (0, 1):
             bid = bids[:, side : side + 1]
-            sums = incidence[side] @ torch.cat([bid, bid * message], 1)
+            terms = torch.cat([bid, bid * message], 1)
+            rows = pairs[:, side : side + 1].expand_as(terms)
+            sums = terms.new_zeros(boxes, terms.shape[1]).scatter_add(0, rows, terms)
             sums = sums.index_select(0, pairs[:, side])
             total = 1 + sums[:, :1]
             heard += [2 * bid / total, 2 / total, sums[:, 1:] / total]
@@ -142,7 +143,7 @@ class Member(nn.Module):
         state = self.join(torch.cat([place, name], 1))
         state = state + self.mix(state) + looks
         for rivalry in self.rivalry:
-            state = rivalry(state, pairs, seen.incidence)
+            state = rivalry(state, pairs, seen.boxes.shape[0])
         return state
 
     def _read(self, state: Tensor, pair: Tensor, weights: Tensor) -> Tensor:
@@ -229,7 +230,6 @@ class PairHead(nn.Module):
         places = views.index_select(0, questions[:, 0]), questions[:, 1:]
         likeness = [(regions @ text.T / scale)[places] for text in (phrases, verbs)]
         boxes = (embeddings.float() - self.box_centre) * self.box_scale * facts[:, 1:2]
-        indices = torch.arange(labels.shape[0], device=labels.device)
         if self.shape.head.appearance or self.shape.head.levels:
             boxes, regions = self.dropout(boxes), self.dropout(regions)
         seen = Evidence(
@@ -242,7 +242,6 @@ class PairHead(nn.Module):
             priors,
             own,
             torch.cat(likeness, 1),
-            (indices[:, None] == pairs.T[:, None]).float(),
         )
         things = labels[pairs[:, 1]]
         return [member(seen, things, pairs, views, questions) for member in self.members]

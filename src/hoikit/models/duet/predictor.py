@@ -19,11 +19,12 @@ from hoikit.models.duet.probes import Probes
 from hoikit.models.folder import read_arrays, trained_graph
 from hoikit.models.graph import Backend, Runner
 from hoikit.models.prediction import Predict, Prediction
-from hoikit.models.vision.detector import given_boxes
-from hoikit.scene import Instance
+from hoikit.models.vision.detector import SATURATED, given_boxes
+from hoikit.scene import Box, Instance
 from hoikit.vocabulary import Class, Vocabulary
 
 PHRASES, PROBES = "phrases.safetensors", "probes.safetensors"
+LOGIT_SCALE = 100.0  # about SigLIP's own
 
 
 class Answers(NamedTuple):
@@ -60,7 +61,8 @@ def decode(
     if calibration.soft_nms:
         raw *= 1 - _overshadowed(features, answers.pairs, answers.classes, raw)
     scores = sigmoid(calibration.slope * log_odds(raw) + calibration.shift)
-    return Prediction(features.boxes, features.labels, features.scores, pairs, verbs, scores)
+    notes = (SATURATED,) if features.saturated else ()
+    return Prediction(features.boxes, features.labels, features.scores, pairs, verbs, scores, notes)
 
 
 def _overshadowed(
@@ -68,12 +70,18 @@ def _overshadowed(
 ) -> np.ndarray:
     """Each question's greatest overlap with a better pair of the same class: (Q,)."""
     people, things = features.pairs.T
-    ious = boxes.iou(features.boxes[:, None], features.boxes)
-    overlaps = np.minimum(ious[np.ix_(people, people)], ious[np.ix_(things, things)])
     names, columns = np.unique(classes, return_inverse=True)
-    table = np.zeros((len(people), len(names)))
+    table, greatest = np.zeros((len(people), len(names))), np.zeros(len(scores))
     table[pairs, columns] = scores
-    return (overlaps[pairs] * (table.T[columns] > scores[:, None])).max(1, initial=0)
+    corners, askers = features.boxes, people[pairs]
+    for person in np.unique(askers):  # only the pairs of people who overlap can overlap
+        by_person = boxes.iou(corners[person], corners)[people]
+        own, near = np.flatnonzero(askers == person), np.flatnonzero(by_person)
+        targets, rows = np.unique(things[pairs[own]], return_inverse=True)
+        by_object = boxes.iou(corners[targets, None], corners[things[near]])
+        better = scores[own, None] < table[np.ix_(near, columns[own])].T
+        greatest[own] = (np.minimum(by_person[near], by_object)[rows] * better).max(1, initial=0)
+    return greatest
 
 
 def obstacle(name: Class) -> str | None:
@@ -105,6 +113,15 @@ class Predictor:
     def _embedded(self, texts: Sequence[str]) -> dict[str, np.ndarray]:
         new = [text for text in texts if text not in self.vectors]
         return self.vectors | embed_sentences(self.config.features.encoder, new)
+
+    def recognise(self, photo: Photo, box: Box, labels: Sequence[str]) -> np.ndarray:
+        texts = [caption(None, label) for label in labels]
+        vectors, corners = self._embedded(texts), np.array(box) / photo.scale
+        margin = 0.1 * np.tile(boxes.size(corners), 2) * [-1, -1, 1, 1]
+        x1, y1, x2, y2 = ((corners + margin).clip(0, 1) * (photo.pixels.size * 2)).tolist()
+        crop = photo.pixels.crop((int(x1), int(y1), int(x2) + 1, int(y2) + 1))
+        (seen,) = self.extract.embed(crop, np.array([[0, 0, 1, 1]]))
+        return LOGIT_SCALE * np.array([vectors[text] for text in texts], np.float32) @ seen
 
     def scorer(self, vocabulary: Vocabulary) -> tuple[list[str], Callable[[Sample], Prediction]]:
         """The labels that boxes may have, and a function that scores features that are at hand."""

@@ -18,6 +18,8 @@ from hoikit.scene import Instance
 from hoikit.settings import Settings, Side
 from hoikit.vocabulary import normalise
 
+SATURATED = "the detector reached its limit of boxes, so it may have missed people"
+
 
 class DetectorSettings(Settings, frozen=True):
     source: str = pretrained.DETR
@@ -33,6 +35,7 @@ class Detections(NamedTuple):
     kinds: np.ndarray  # (N,) into the labels
     scores: np.ndarray  # (N, K) the box's score for every label
     embeddings: np.ndarray | None = None  # (N, D), from a detector that has them
+    saturated: bool = False  # the detector had no room for more boxes
 
     @property
     def own_scores(self) -> np.ndarray:
@@ -112,7 +115,10 @@ class _Detr(ObjectDetector):
         def describe(places: np.ndarray) -> np.ndarray:
             return np.concatenate([mean_roi_align(level[0], places) for level in maps], axis=1)
 
-        return Detections(found[rows].clip(0, 1), kinds, scores[rows], embeddings[rows]), describe
+        full = pixels.is_saturated(scores.max(1))
+        return Detections(
+            found[rows].clip(0, 1), kinds, scores[rows], embeddings[rows], full
+        ), describe
 
 
 class _FasterRcnn(ObjectDetector):

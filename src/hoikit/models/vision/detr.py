@@ -1,7 +1,6 @@
 """DETR (Carion et al., 2020) from transformers, in the stages that our models need."""
 
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 import torch
@@ -12,15 +11,12 @@ from transformers.models.detr.modeling_detr import DetrFrozenBatchNorm2d
 from hoikit.models.vision.pixels import STRIDE
 from hoikit.pretrained import load_pretrained
 
-
-@cache  # a CUDA graph cannot record the copy to the device
-def _statistics(device: torch.device) -> Tensor:
-    return torch.tensor([[123.675, 116.28, 103.53], [58.395, 57.12, 57.375]], device=device)
+IMAGENET = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
 
 
 def normalise(pixels: Tensor) -> Tensor:
     """(B, H, W, 3) bytes -> (B, 3, H, W) with ImageNet's statistics."""
-    mean, deviation = _statistics(pixels.device)[..., None, None]
+    mean, deviation = torch.tensor(IMAGENET, device=pixels.device)[..., None, None]
     return (pixels.permute(0, 3, 1, 2).float() - mean) / deviation
 
 

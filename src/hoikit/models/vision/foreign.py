@@ -47,9 +47,14 @@ class ClosedSet:
         name, _, commit = (
             (source, "", "") if Path(source).is_dir() else pretrained.pin(source).partition("@")
         )
-        self.processor = self.reader.from_pretrained(
-            name, revision=commit or "main", trust_remote_code=False
-        )
+        try:
+            self.processor = self.reader.from_pretrained(
+                name, revision=commit or "main", trust_remote_code=False
+            )
+        except OSError as error:
+            if not commit:
+                raise
+            raise pretrained.download_error(name, "processor", error) from error
         self.model = pretrained.load_pretrained(self.architecture, source).to(device)
         self.decode = getattr(self.processor, f"post_process_{self.task}")
         self.usual = inspect.signature(self.decode).parameters["threshold"].default

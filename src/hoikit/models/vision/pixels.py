@@ -9,6 +9,11 @@ STRIDE = 32
 LEAST_SCORE = 0.05  # no detector reports a box below this
 
 
+def is_saturated(scores: np.ndarray) -> bool:
+    """Whether hardly any of a DETR's queries (Q,) is left for the background, as in a crowd."""
+    return bool((scores > 0.1).mean() >= 0.95)
+
+
 def fit(width: int, height: int, short_side: int, long_side: int) -> tuple[int, int]:
     """The size to scale a photo to, in whole cells of the backbone's last feature map.
 

@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from torch import Tensor, nn
 
 from hoikit import launch
+from hoikit.cache import cache_folder
 from hoikit.errors import HoikitError
-from hoikit.files import cache_folder
 from hoikit.inference.backends import open_backend
 from hoikit.inference.backends.pytorch import runner
 from hoikit.language.consistency import (
@@ -118,6 +118,8 @@ class ConsNetJob(Job):
         if recipe.schedule.batch_size < 2 * recipe.schedule.accumulate * launch.processes():
             raise HoikitError("schedule.batch_size: ConsNet's BatchNorm needs two pairs at a time")
         self.recipe, self.sources, self.vocabulary = recipe, sources, sources.vocabulary
+        with torch.device("meta"):  # a missing extra should fail in seconds
+            SemanticNetwork((1, 1), 1, recipe.semantic)
         words = open_words(recipe.words)
         embed_nodes(list_nodes(self.vocabulary), words)  # a missing word should fail in seconds
         backend = open_backend(device)
@@ -186,8 +188,8 @@ class ConsNetJob(Job):
         classes, alone = len(self.vocabulary), bool((self.columns == candidates.NO_OBJECT).any())
         corners, scores, positives, negatives, targets, files = [], [], [], [], [], []
         sums, counts, offset = None, np.zeros(classes), 0
-        cache_folder("").mkdir(parents=True, exist_ok=True)  # the usual place may be in memory
-        with tempfile.TemporaryFile(dir=cache_folder("")) as store:
+        # The usual place for temporary files may be in memory.
+        with tempfile.TemporaryFile(dir=cache_folder("features")) as store:
             for file, source in enumerate(self.sources.photos):
                 paths = self.features(source.scenes, labelled=True)
                 # An object that only the other files label may be in use here, unrecorded.
