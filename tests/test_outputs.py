@@ -2,6 +2,7 @@
 
 import shutil
 from fractions import Fraction
+from itertools import islice
 from pathlib import Path
 
 import pytest
@@ -116,8 +117,8 @@ def test_predictions_never_replace_labels(run):
         with pytest.raises(HoikitError, match="somebody's labels"):
             hoikit.write_scenes(scenes, labels)
     assert labels.read_bytes() == before
-    hoikit.write_scenes(hoikit.read_scenes(labels), labels)
-    assert labels.read_bytes() == before
+    hoikit.write_scenes(islice(hoikit.read_scenes(labels), 2), labels)
+    assert len(list(hoikit.read_scenes(labels))) == 2
 
 
 @pytest.mark.parametrize(

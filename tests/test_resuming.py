@@ -17,7 +17,7 @@ from hoikit.video.encoding import recording
 
 # The command, which signals itself once it has recorded so many scenes.
 STOPPED = """
-import os, sys
+import os, signal, sys
 from hoikit.cli import main
 from hoikit.inference.journal import Journal
 
@@ -30,6 +30,7 @@ def counted(*arguments):
         os.kill(os.getpid(), number)
 
 Journal.add = counted
+signal.signal(signal.SIGINT, signal.default_int_handler)  # which a background job starts without
 main()
 """
 

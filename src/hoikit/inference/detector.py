@@ -231,7 +231,9 @@ class Detector:
         classes = self._classes(vocabulary, phrases, self.vocabulary)
         usable, predict = self._prepared(classes, boxes is not None, typed)
         if isinstance(boxes, str | os.PathLike):
-            boxes = self._box_file(boxes, class_ids, stamp(boxes) if Path(boxes).is_file() else "")
+            boxes = self._box_file(
+                os.fspath(boxes), class_ids, stamp(boxes) if Path(boxes).is_file() else ""
+            )
         elif class_ids is not None:
             raise HoikitError("--class-ids applies only to a file of --boxes")
         if boxes is not None:

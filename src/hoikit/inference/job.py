@@ -105,7 +105,9 @@ class DetectionJob:
 
     def _load(self) -> Detector:
         detector = load(**self.choices)
-        self._boxes = self.boxes and detector.open_boxes(self.boxes, self.class_ids, self.sources)
+        self._boxes = (
+            detector.open_boxes(self.boxes, self.class_ids, self.sources) if self.boxes else None
+        )
         return detector
 
     def _work(self) -> None:

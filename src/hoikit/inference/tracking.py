@@ -123,7 +123,10 @@ class Tracker:
         return tracks
 
     def _is_cut(self, picture: Image.Image) -> bool:
-        memory, thumbnail = self.memory, np.ravel(picture.resize((8, 8), Image.Resampling.BOX))
+        memory, thumbnail = (
+            self.memory,
+            np.asarray(picture.resize((8, 8), Image.Resampling.BOX)).ravel(),
+        )
         before, memory.thumbnail = memory.thumbnail, thumbnail.tolist()
         change = float(np.abs(np.subtract(before, thumbnail)).mean() / 255) if before else 0.0
         cut = change > max(CUT, SURPRISE * memory.change)

@@ -185,7 +185,7 @@ class Index:
     def _known(self, name: Class, top: int) -> Iterator[Scene]:
         verb, thing = name[0], name[1] or ""
         (photos, scores, _), column = self._rows(thing, False), self._verbs[thing].index(verb)
-        images = set()
+        images = set[str]()
         for row in np.argsort(-scores[:, column], kind="stable"):
             if len(images) == top or not (score := float(scores[row, column])):
                 return
