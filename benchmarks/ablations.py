@@ -21,20 +21,20 @@ import numpy as np
 
 from hoikit import evaluate
 from hoikit.files import atomic, digest
-from hoikit.inference.backends import resolve_device
+from hoikit.runtime import resolve_device
 from hoikit.training.recipe import read_changes, resolve
 from hoikit.training.sources import Sources, read_sources
 
 Rows = dict[str, dict[str, Any]]
 BASE: Rows = {
     "duet": {
-        "start": "scratch", "schedule.epochs": 6, "head.width": 96,
+        "start": "scratch", "schedule.epochs": 6, "head.hidden_dim": 96,
         "features.detector.short_side": 480, "features.detector.long_side": 800,
     },
-    "consnet": {"schedule.epochs": 14, "schedule.precision": "32-true"},
+    "consnet": {"schedule.epochs": 14, "schedule.dtype": "32-true"},
     # The whole decoder and every head train, so that the phrase branch has something to shape.
     "phrasehoi": {
-        "schedule.epochs": 30, "schedule.rate": 6e-4, "schedule.precision": "32-true",
+        "schedule.epochs": 30, "schedule.rate": 6e-4, "schedule.dtype": "32-true",
         "head_rate": 5, "heads": "detr", "frozen": [],
     },
 }  # fmt: skip
@@ -67,18 +67,20 @@ def duet_rows(unseen: bool) -> Rows:
         "with phrase distillation": branch | {"loss.triplet": 0},
         "with multi-level scoring": {"head.levels": 16},
         "with HICO-DET's priors": {"head.priors": True},
-        "without probes and verbs' own weights": {"own_variance": 0},
-        "without rivalry": {"head.rounds": 0},
+        "without probes and verbs' learnt weights": {"verb_variance": 0},
+        "without pair attention": {"head.attention_layers": 0},
     }
 
 
 def cross_validated(job: Any, sources: Sources) -> dict[str, float]:
     """Each file's pair mAP over verbs with six pairs; or the first's, over the unseen verbs."""
     probes = job.fit_probes()
-    for items, source in zip(job.photos, sources.photos, strict=True):  # unseen classes too
-        asked = np.array([name in source.vocabulary for name in job.vocabulary])
-        items[:] = [item._replace(asked=asked) for item in items]
-    predictions = [job.predict_held_out(items, probes) for items in job.photos]
+    for items, source in zip(job.dataset.photos, sources.photos, strict=True):  # unseen classes too
+        class_mask = np.array([name in source.vocabulary for name in job.vocabulary])
+        items[:] = [item._replace(class_mask=class_mask) for item in items]
+    predictions = [
+        [job.validation.predict(i, probes[i.fold]) for i in items] for items in job.dataset.photos
+    ]
     results = {
         source.path.parent.name: evaluate(
             source.scenes, found, vocabulary=source.vocabulary, least=6
@@ -141,7 +143,7 @@ def run(arguments: argparse.Namespace, changes: dict[str, Any]) -> dict[str, flo
         result = {"pair mAP": evaluate(arguments.val, job.predict_val())["mean"]}
     else:
         aps = evaluate(arguments.val, job.predict_val(), by="class")["per_class"]
-        unseen = {f"{verb} {thing}" for verb, thing in recipe.unseen.among(sources.vocabulary)}
+        unseen = {f"{verb} {obj}" for verb, obj in recipe.unseen.among(sources.vocabulary)}
         parts = {"full": {*aps}, "seen": {*aps} - unseen, "unseen": {*aps} & unseen}
         result = {part: statistics.mean(aps[n] for n in names) for part, names in parts.items()}
     with atomic(kept) as scratch:

@@ -30,14 +30,18 @@ def synthesise(folder: Path, images: int) -> Sources:
     labels, scenes = list(tables.coco_objects().values()), []
     for number in range(DISTINCT):
         names = [classes.classes[n] for n in random.integers(600, size=3)]
-        kinds = [0] * PEOPLE + [labels.index(names[n % 3][1]) for n in range(BOXES - PEOPLE)]
-        corners = random.uniform(0, 300, (BOXES, 2))
-        boxes = np.hstack([corners, corners + random.uniform(30, 200, (BOXES, 2))]).astype("f4")
+        class_ids = [0] * PEOPLE + [labels.index(names[n % 3][1]) for n in range(BOXES - PEOPLE)]
+        xyxy = random.uniform(0, 300, (BOXES, 2))
+        boxes = np.hstack([xyxy, xyxy + random.uniform(30, 200, (BOXES, 2))]).astype("f4")
         looks = random.normal(size=(BOXES, 1024)).astype(np.float16)
         rows = [0, PEOPLE, PEOPLE + 1, PEOPLE + 2]
-        arrays = {"boxes": boxes, "kinds": np.array(kinds), "scores": np.eye(80, dtype="f4")[kinds]}
+        arrays = {
+            "boxes": boxes,
+            "class_ids": np.array(class_ids),
+            "scores": np.eye(80, dtype="f4")[class_ids],
+        }
         write_arrays(folder / str(number), arrays | {"appearance": looks, "labelled": looks[rows]})
-        instances = [Instance(tuple(boxes[row].tolist()), labels[kinds[row]]) for row in rows]
+        instances = [Instance(tuple(boxes[row].tolist()), labels[class_ids[row]]) for row in rows]
         links = [Interaction(0, verb, n + 1) for n, (verb, _) in enumerate(names)]
         scenes.append(Scene(str(folder / str(number)), 500, 500, instances, links))
     scenes = [scenes[number % DISTINCT] for number in range(images)]
@@ -66,7 +70,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--images", type=int, default=38_000)
     images = parser.parse_args().images
-    narrow = {"visual.width": 16, "semantic.width": 16, "schedule.batch_size": 2048}
+    narrow = {"visual.embed_dim": 16, "semantic.hidden_dim": 16, "schedule.batch_size": 2048}
     for count in (images // 10, images):
         run(count, dict(narrow), "one narrow epoch")
     run(images, {"schedule.steps_per_epoch": 3}, "three steps of the paper's network")

@@ -30,10 +30,10 @@ def generate(truth: list[Scene], count: int) -> Iterator[Scene]:
         pairs = pairs or [((0, 0, 50, 50), (20, 20, 90, 90), *classes[0])]
         instances, links = [], []
         for _ in range(count):
-            person, thing, *name = chance.choice(pairs)
+            person, obj, *name = chance.choice(pairs)
             verb, label = name if chance.random() < 0.5 else chance.choice(classes)
             links.append(Interaction(len(instances), verb, len(instances) + 1, chance.random()))
-            for box, kind in ((person, "person"), (thing, label)):
+            for box, kind in ((person, "person"), (obj, label)):
                 shift = chance.gauss(0, 15)
                 instances.append(Instance(tuple(round(v + shift, 1) for v in box), kind))
         yield Scene(scene.image, scene.width, scene.height, instances, links)

@@ -28,11 +28,11 @@ from timing import apart, command
 from video import film, pan
 
 import hoikit
+from hoikit import cache
+from hoikit.apps.search import Index
 from hoikit.inference import detector as detecting
-from hoikit.inference.backends.openvino import OpenVinoBackend
-from hoikit.inference.search import Index
-from hoikit.language import text_tower
 from hoikit.media import read_photo
+from hoikit.runtime.openvino import OpenVinoBackend
 
 Row = tuple[str, float, float | None, str]  # what, seconds, peak gigabytes, notes
 
@@ -60,7 +60,13 @@ def by_stage(model: str, photo: Path, phrases: list[str] | None = None) -> tuple
         mock.patch.object(OpenVinoBackend, "load", lambda self, g: stage(g.name, load(self, g))),
         mock.patch.object(detecting, "read_photo", stage("reading", read_photo)),
         tempfile.TemporaryDirectory() as empty,  # so that no phrase has been encoded before
-        mock.patch.object(text_tower, "cache_folder", lambda _: Path(empty)),
+        mock.patch.object(
+            cache,
+            "stored_folder",
+            lambda kind, usual=cache.stored_folder: (
+                Path(empty, kind) if kind == "sentences" else usual(kind)
+            ),
+        ),
     ):
         detector = hoikit.load(model, device="cpu", phrases=phrases)
         first = timed(detector.detect, photo)
@@ -99,20 +105,22 @@ def serve_rates(photos: list[Path]) -> tuple[float, ...]:
 def query_times(folder: Path, count: int) -> dict[str, float]:
     """The worst case: every photo has the phrase's object. Its scores and looks are random."""
     random, detector = np.random.default_rng(0), hoikit.load(device="cpu")
-    with Index(folder, detector) as index:
-        entry = index.look(read_photo(next(folder.iterdir())))
-        thing, summary = max(entry.summaries.items(), key=lambda item: item[0] != "person")
+    with Index(folder, detector, ("hold", "cup")) as index:
+        photo = read_photo(next(folder.iterdir()))
+        entry = index._entry(photo, (0, 0, photo.width, photo.height), *index._predict(photo))
+        obj, summary = max(entry.summaries.items(), key=lambda item: item[0] != "person")
 
         def synthetic(number: int) -> tuple[str, str, Any]:
             scores = random.random(len(summary.scores) // 4, np.float32).tobytes()
-            own = summary._replace(scores=scores, look=random.bytes(len(summary.look)))
-            return f"{number}.jpg", "", entry._replace(summaries={thing: own})
+            own = summary._replace(scores=scores, embedding=random.bytes(len(summary.embedding)))
+            return f"{number}.jpg", "", [entry._replace(summaries={obj: own})]
 
         index.store.put(map(synthetic, range(count)))
         times = {"GB": index.store.path.stat().st_size / 1e9}
-        for kind, phrase in {"trained": f"hold {thing}", "new": f"admire {thing}"}.items():
-            index.query(phrase)
-            times[kind] = statistics.median(timed(index.query, phrase) for _ in range(3))
+        for kind, verb in {"trained": "hold", "new": "admire"}.items():
+            index.name = verb, obj
+            index.query()
+            times[kind] = statistics.median(timed(index.query) for _ in range(3))
     index.store.path.unlink()
     return times
 
@@ -145,7 +153,7 @@ class Parts:
 
     def phrases(self) -> Iterator[Row]:
         known = hoikit.Vocabulary.load("default")
-        every = [f"person {verb} {thing}" for verb in known.verbs for thing in known.objects]
+        every = [f"person {verb} {obj}" for verb in known.verbs for obj in known.objects]
         for count in (20, self.arguments.phrases):
             phrases = np.random.default_rng(0).permutation(every)[:count].tolist()
             (seconds, notes), memory = apart(by_stage, "duet", self.crowd, phrases)

@@ -19,7 +19,7 @@ from presets import pair_aps
 from timing import command
 
 import hoikit
-from hoikit.files import cache_folder
+from hoikit.cache import cache_folder, stored_folder
 
 VERBS = ("ride", "sit on", "eat", "cut", "kick", "read")
 
@@ -45,8 +45,8 @@ def main() -> None:
         hoikit.write_scenes(few.values(), labels)
         shutil.copy(arguments.train.with_name("vocabulary.csv"), scratch)
         with mock.patch.dict(os.environ, HOIKIT_CACHE=scratch):  # with only the networks converted
-            cache_folder("graphs").parent.mkdir()
-            cache_folder("graphs").symlink_to(graphs)
+            stored_folder("graphs").parent.mkdir()
+            stored_folder("graphs").symlink_to(graphs)
             seconds, _ = command(
                 "train", "duet", "--start", arguments.unseen, "--data", labels, "--output", tuned
             )

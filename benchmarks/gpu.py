@@ -1,9 +1,9 @@
-"""Images a second on one GPU: duet in CUDA graphs, beside stock DETR-R50 at a short side of 800.
+"""Images a second on one GPU: duet beside stock DETR-R50 at a short side of 800.
 
     python benchmarks/gpu.py PHOTOS... [--processes 4]...
 
-Each is timed twice after a warm-up: its networks alone, on inputs that lie on the card, and from
-files. Stock DETR has float32, its best batch size, and a loader process for each core.
+Each is timed from files, after a warm-up, and stock DETR also on inputs that lie on the card.
+Stock DETR has float32, its best batch size, and a loader process for each core.
 """
 
 import argparse
@@ -15,7 +15,6 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import torch
 from speed import stock_pixels
@@ -25,8 +24,6 @@ from transformers import DetrForObjectDetection
 
 import hoikit
 from hoikit import launch, pretrained
-from hoikit.inference.backends.batching import MOST
-from hoikit.inference.backends.replay import Replayer
 from hoikit.media import image_size
 
 SECONDS = 3
@@ -82,26 +79,11 @@ def stock(photos: list[Path]) -> tuple[dict[int, float], dict[int, float]]:
     return alone, from_files
 
 
-def networks(photos: list[Path]) -> float:
-    """The detector and the encoder, in full batches."""
-    with mock.patch.object(
-        Replayer, "__call__", autospec=True, side_effect=Replayer.__call__
-    ) as spy:
-        hoikit.load(device="cuda").detect(usual(photos))
-    recordings = []
-    for (replayer, batch), _ in spy.call_args_list:
-        with mock.patch.object(torch.cuda.CUDAGraph, "replay", autospec=True) as replay:
-            replayer(batch * MOST)
-        recordings.append(replay.call_args.args[0])
-    assert len(recordings) == 2, "the most common size's first photo must show a pair"
-    return rate(lambda: [recording.replay() for recording in recordings], MOST)
-
-
 def share(photos: list[Path]) -> None:
     """One of torchrun's processes. The first prints the rate of them all."""
     distributed.init_process_group("gloo")
     detector = hoikit.load(device="cuda")
-    for _ in range(2):  # the first pass records the graphs
+    for _ in range(2):  # the first pass meets each shape
         distributed.barrier()
         start = time.perf_counter()
         count = sum(1 for _ in detector.stream(photos * 4))
@@ -116,14 +98,12 @@ def main() -> None:
     parser.add_argument("photos", type=Path, nargs="+")
     parser.add_argument("--processes", type=int, action="append", default=[1])
     arguments = parser.parse_args()
-    os.environ["HOIKIT_CUDA_GRAPHS"] = "1"
     if launch.launched():
         return share(arguments.photos)
     print("| What | Images a second |\n|---|---|")
     for kind, rates in zip(("alone", "from files"), apart(stock, arguments.photos)[0], strict=True):
         size = max(rates, key=rates.__getitem__)
         print(f"| Stock DETR, {kind}, batch {size} | {rates[size]:.0f} |")
-    print(f"| duet's networks alone | {apart(networks, arguments.photos)[0]:.0f} |", flush=True)
     for count in arguments.processes:
         torchrun = "-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={count}"
         subprocess.run([sys.executable, *torchrun, __file__, *arguments.photos], check=True)

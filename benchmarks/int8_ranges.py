@@ -19,17 +19,19 @@ from torch import Tensor, nn
 
 from hoikit import pretrained, read_scenes
 from hoikit.media import read_photo
-from hoikit.models.vision import RANGES, pixels
-from hoikit.models.vision.detr import Detr
-from hoikit.models.vision.int8 import Int8, Unit
-from hoikit.models.vision.siglip import RegionEncoder
+from hoikit.models import pixels
+from hoikit.models.detectors import detr
+from hoikit.models.detectors.detr_network import DetrNetwork
+from hoikit.models.encoders import siglip
+from hoikit.models.encoders.siglip_network import RegionEncoder
+from hoikit.runtime.int8 import Int8, Unit
 
 TOLERANCE = 0.05
 OUTLIERS = 64
 
 
 def without_dead(seen: Tensor) -> Tensor:
-    """Each photo's low, high and mean of a block's units (N, 3, H) -> their kinds.
+    """Each photo's low, high and mean of a block's units (N, 3, H) -> their units.
 
     Units that fire rarely must stay: they fire on the few cells that hold an object.
     """
@@ -49,11 +51,11 @@ def limits(seen: Tensor) -> Tensor:
     return torch.stack([low.quantile(0.01, 0), high.quantile(0.99, 0), mean.mean(0)]).half()
 
 
-def change(layer: nn.Module, seen: Tensor, inputs: Tensor, kinds: Tensor | None = None) -> float:
+def change(layer: nn.Module, seen: Tensor, inputs: Tensor, units: Tensor | None = None) -> float:
     """What int8 does to the layer's output, as a share of it."""
     axis, size = -1 if isinstance(layer, nn.Linear) else 1, layer(inputs)
-    if kinds is not None:
-        usual, layer = kinds == Unit.USUAL, deepcopy(layer)
+    if units is not None:
+        usual, layer = units == Unit.USUAL, deepcopy(layer)
         layer.weight.data, seen, inputs = (
             layer.weight[:, usual],
             seen[..., usual],
@@ -85,19 +87,19 @@ def measure(
         hook.remove()
     ranges = {}
     for layer, name in layers.items():
-        rows, kinds = torch.stack(seen[layer]), None
-        if name.endswith(".fc2") and isinstance(network, Detr):
-            kinds = without_dead(rows)
+        rows, units = torch.stack(seen[layer]), None
+        if name.endswith(".fc2") and isinstance(network, DetrNetwork):
+            units = without_dead(rows)
         elif name.endswith(".fc2") and change(layer, rows, last[layer]) > TOLERANCE:
-            kinds = without_outliers(layer, rows)
-        if (error := change(layer, rows, last[layer], kinds)) > TOLERANCE:
+            units = without_outliers(layer, rows)
+        if (error := change(layer, rows, last[layer], units)) > TOLERANCE:
             print(f"{name}: changes by {error:.1%}, and stays in float")
-        elif kinds is None:
+        elif units is None:
             ranges[name] = limits(rows)
         else:
-            ranges[name.removesuffix(".fc2")] = kinds.byte()
-            ranges[name] = limits(rows[..., kinds == Unit.USUAL])
-            print(f"{name}: has {(kinds == Unit.USUAL).sum()} of its {len(kinds)} inputs in int8")
+            ranges[name.removesuffix(".fc2")] = units.byte()
+            ranges[name] = limits(rows[..., units == Unit.USUAL])
+            print(f"{name}: has {(units == Unit.USUAL).sum()} of its {len(units)} inputs in int8")
     return ranges
 
 
@@ -108,16 +110,18 @@ def main() -> None:
     parser.add_argument("--photos", type=int, default=128)
     arguments = parser.parse_args()
     scenes = list(read_scenes(arguments.labels))[: arguments.photos]
-    photos = [read_photo(scene.image, 480).pixels for scene in scenes]
-    inputs = [pixels.detr_inputs(p, pixels.fit(*p.size, 480, 800), 256) for p in photos]
+    photos = [read_photo(scene.image, 480) for scene in scenes]
+    inputs = [detr.detr_inputs(p, (480, 800), 256) for p in photos]
     patterns = ["*backbone*", "*.input_projection", "*.mlp.*", "*encoder.layers.*"]
     patterns += ["*.encoder_attn.[kv]_proj"]
-    save_file(measure(Detr(pretrained.DETR).eval(), patterns, inputs), RANGES[pretrained.DETR])
-    inputs = [(pixels.resize(p, (224, 224)), np.ones((1, 196), np.float32)) for p in photos]
+    save_file(
+        measure(DetrNetwork(pretrained.DETR).eval(), patterns, inputs), detr.RANGES[pretrained.DETR]
+    )
+    inputs = [(pixels.resize(p.pixels, (224, 224)), np.ones((1, 196), np.float32)) for p in photos]
     encoder = RegionEncoder(pretrained.SIGLIP, 224).eval()
     # Layers 8 to 10 answer a new photo with spikes that no range covers, so their fc2 is left out.
     patterns = ["*encoder*_proj", "*encoder*.fc1", "*layers.[0-7].*.fc2", "*layers.11.*.fc2"]
-    save_file(measure(encoder, patterns, inputs), RANGES[pretrained.SIGLIP])
+    save_file(measure(encoder, patterns, inputs), siglip.RANGES[pretrained.SIGLIP])
 
 
 if __name__ == "__main__":

@@ -11,27 +11,25 @@ from speed import measure
 from timing import apart
 
 import hoikit
-from hoikit.inference.opening import PRESETS, open_model
-from hoikit.models.duet.features import Features
-from hoikit.models.duet.inputs import Sample
+from hoikit.inference.opening import PRESETS, Choices, open_model
 from hoikit.models.folder import read_arrays
 from hoikit.plots import new_plot, save_plot
-from hoikit.training.cache import View, cached
+from hoikit.training.jobs.duet.dataset import extracted
 
 
 def pair_aps(name: str | Path, preset: str, labels: Path) -> dict[str, float]:
     """Each verb's AP, through training's feature cache, so that a second run is quick."""
-    model, scenes = open_model(name, "cpu", preset=preset), list(hoikit.read_scenes(labels))
-    extract, side = model.predictor.extract, model.predictor.short_side
-    views = [View(scene.image) for scene in scenes]
-    paths = cached(
-        views, extract.identity, lambda view: extract(view.read(side))._asdict(), extract.width
+    model, scenes = (
+        open_model(Choices(name, "cpu", preset=preset)),
+        list(hoikit.read_scenes(labels)),
     )
-    _, score = model.predictor.scorer(hoikit.Vocabulary(model.config.vocabulary))
+    classes = hoikit.Vocabulary(model.config.vocabulary)
+    paths, score = (
+        extracted(scenes, model.predictor.extractor, classes.objects),
+        model.predictor.scorer(classes),
+    )
     found = (
-        score(Sample(Features(**read_arrays(path)), (s.width, s.height))).scene(
-            s.image, s.width, s.height
-        )
+        score(read_arrays(path)).scene(s.image, s.width, s.height)
         for s, path in zip(scenes, paths, strict=True)
     )
     return hoikit.evaluate(labels, found)["per_class"]

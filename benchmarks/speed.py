@@ -19,10 +19,10 @@ from timing import apart
 
 import hoikit
 from hoikit import pretrained
-from hoikit.inference.backends import open_backend
 from hoikit.media import read_photo
-from hoikit.models.graph import Graph
-from hoikit.models.vision.detector import DetectorSettings, open_detector
+from hoikit.models.detectors import DetectorSettings, open_detector
+from hoikit.runtime import open_backend
+from hoikit.runtime.graph import Graph
 
 
 def stock_pixels(path: Path) -> Any:
@@ -78,7 +78,7 @@ def arithmetic(photos: list[Path]) -> tuple[float, float]:
         with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
             detector.detect(photo)
         counts.append(counter.get_total_flops() / 1e9)
-    bf16 = open_backend("cpu").precision.endswith("bf16")
+    bf16 = open_backend("cpu").fingerprint.endswith("bf16")
     matrix, times = torch.randn(2048, 2048).to(torch.bfloat16 if bf16 else torch.float32), []
     for _ in range(10):
         start = time.perf_counter()

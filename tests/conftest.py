@@ -86,12 +86,12 @@ def small(tiny_detr, tiny_siglip, tiny_bert):
         "duet": schedule
         | {
             "features": detector | {"encoder": str(tiny_siglip)},
-            "head": {"width": 16, "members": 2},
+            "head": {"hidden_dim": 16, "members": 2},
         },
         "consnet": schedule
         | detector
         | words
-        | {"visual.width": 16, "semantic.width": 16}
+        | {"visual.embed_dim": 16, "semantic.hidden_dim": 16}
         | semantic,
         "phrasehoi": schedule | detector | words | sizes | {"frozen": [], "heads": "detr"},
         "detector": schedule | detector | sizes,

@@ -14,20 +14,20 @@ def hico_det(truth, predictions):
     """AP by (verb, object), for predictions that are in the order of the truth's images."""
     labels, positives, detections = defaultdict(list), defaultdict(int), defaultdict(list)
     for image, scene in enumerate(truth):
-        for person, verb, thing, _ in scene.triplets():
-            labels[image, verb, thing.label].append((person.box, thing.box))
-            positives[verb, thing.label] += 1
+        for person, verb, obj, _ in scene.triplets():
+            labels[image, verb, obj.label].append((person.box, obj.box))
+            positives[verb, obj.label] += 1
     for image, scene in enumerate(predictions):
-        for person, verb, thing, score in scene.triplets():
-            detections[verb, thing.label].append((score, image, person.box, thing.box))
+        for person, verb, obj, score in scene.triplets():
+            detections[verb, obj.label].append((score, image, person.box, obj.box))
 
     result = {}
     for name, count in positives.items():
         claimed, curve = set(), []
-        for _, image, person, thing in sorted(detections[name], key=lambda row: -row[0]):
+        for _, image, person, obj in sorted(detections[name], key=lambda row: -row[0]):
             best, target = 0, None
             for number, label in enumerate(labels.get((image, *name), ())):
-                overlap = min(iou(person, label[0]), iou(thing, label[1]))
+                overlap = min(iou(person, label[0]), iou(obj, label[1]))
                 if overlap > best:
                     best, target = overlap, (image, number)
             if best >= 0.5:

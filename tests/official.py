@@ -66,11 +66,11 @@ def v_coco(folder, count=4):
         ]
     people, actions = [10 * number for number in ids], []
     for action, roles in tables.vcoco_actions().items():
-        things = [person + 1 if action == "ride" else 0 for _ in roles for person in people]
+        objs = [person + 1 if action == "ride" else 0 for _ in roles for person in people]
         label = [int(action in ("ride", "stand", "hold"))] * count
         actions.append(
             {"action_name": action, "role_name": ["agent", *roles], "image_id": ids}
-            | {"ann_id": people, "label": label, "role_object_id": people + things}
+            | {"ann_id": people, "label": label, "role_object_id": people + objs}
         )
     coco = {"images": images, "annotations": annotations}
     (folder / "data" / "instances_vcoco_all_2014.json").write_text(json.dumps(coco))

@@ -63,9 +63,9 @@ def test_an_inverted_box_is_empty():
 
 @given(st.lists(st.tuples(box, st.integers(0, 3)), max_size=8))
 def test_suppression_keeps_exactly_those_with_no_better_kept_duplicate(items):
-    corners = np.array([item for item, _ in items]).reshape(-1, 4)
+    xyxy = np.array([item for item, _ in items]).reshape(-1, 4)
     scores = np.array([score for _, score in items], float)
-    duplicates = boxes.iou(corners[:, None], corners[None]) > 0.2
+    duplicates = boxes.iou(xyxy[:, None], xyxy[None]) > 0.2
     kept = boxes.suppress(duplicates, scores).tolist()
     place = [(-score, index) for index, score in enumerate(scores)]
     assert kept == sorted(kept, key=place.__getitem__)

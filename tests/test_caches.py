@@ -2,9 +2,11 @@
 
 import errno
 import os
+import re
 import resource
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -95,12 +97,47 @@ def test_a_cache_that_cannot_be_written_still_answers(trained, tmp_path, monkeyp
     def refuse(dir):  # root may write anywhere, so permissions would prove nothing
         raise OSError(errno.EROFS, "Read-only file system")
 
+    monkeypatch.setattr(cache, "os", SimpleNamespace(**vars(os) | {"utime": refuse}))
     monkeypatch.setattr(cache.tempfile, "TemporaryFile", refuse)
     assert hoikit.search("ride horse", tmp_path, model=trained("duet")) == expected
     tiny.photo(2).save(tmp_path / "b.png")
     assert len(hoikit.search("rides pony with horse", tmp_path, model=trained("duet"))) == 2
     assert {path: path.stat().st_mtime_ns for path in cache.stored_folder("").rglob("*")} == before
     assert caplog.text.count("nothing new is cached") == 1
+
+
+def test_a_key_follows_the_code_that_a_module_imports(monkeypatch):
+    def key(module, edited):
+        def source(name, read=cache._source.__wrapped__):
+            text, imported = read(name)
+            return text + "#" * (name == edited), imported
+
+        with monkeypatch.context() as patch:
+            patch.setattr(cache, "_source", source)
+            return cache.code_digest.__wrapped__(module)
+
+    features = "hoikit.models.duet.features"
+    assert key(features, "hoikit.boxes") != key(features, None) == key(features, "hoikit.cli")
+
+
+def test_the_command_shows_and_prunes_only_what_is_ours(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOIKIT_CACHE", str(tmp_path))
+    ours = cache.stored_folder("features")
+    paths = [
+        ours / "used",
+        ours / "unused",
+        tmp_path / "0123abcd/graphs/old",
+        tmp_path / "a/search/b",
+    ]
+    for path in paths:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(bytes(500_000))
+    os.utime(paths[1], (0, 0))
+    assert re.search(r"features +1.00\s+other releases +0.50", cli("cache").stdout)
+    assert "removed 1.0 MB" in cli("cache", "--prune").stdout
+    assert [path.exists() for path in paths] == [True, False, False, True]
+    cli("cache", "--prune", "--days", 0)
+    assert [path.exists() for path in paths] == [False, False, False, True]
 
 
 def test_an_upgrade_starts_afresh(monkeypatch):

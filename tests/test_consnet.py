@@ -19,12 +19,13 @@ from hoikit.language.words import WordSettings, open_words
 from hoikit.models.consnet import candidates, loss
 from hoikit.models.consnet.candidates import Candidates
 from hoikit.models.consnet.config import CandidateSettings, SemanticSettings, VisualSettings
-from hoikit.models.consnet.predictor import open_graph, score, soft_nms
+from hoikit.models.consnet.predictor import open_graph, score
 from hoikit.models.consnet.samples import Annotations, choose_samples
 from hoikit.models.consnet.semantic import SemanticNetwork, attention_layer
 from hoikit.models.consnet.visual import VisualNetwork
+from hoikit.models.detectors.roi import mean_roi_align
 from hoikit.models.folder import read_config
-from hoikit.models.vision.roi import mean_roi_align
+from hoikit.models.soft_nms import linear_soft_nms
 from hoikit.training.jobs.consnet import ConsNetJob, ConsNetRecipe
 from hoikit.training.recipe import apply, read_changes
 from hoikit.training.sources import read_sources
@@ -44,8 +45,8 @@ class Fixed(torch.nn.Module):
 
 
 def test_equations_1_and_3_add_four_levels():
-    network = VisualNetwork(2, VisualSettings(width=8))
-    network.human, network.thing = Fixed([3.0, 4.0], 0.5), Fixed([0.0, 2.0], -1.0)
+    network = VisualNetwork(2, VisualSettings(embed_dim=8))
+    network.human, network.object = Fixed([3.0, 4.0], 0.5), Fixed([0.0, 2.0], -1.0)
     network.action, network.interaction = Fixed([1.0, 0.0], 2.0), Fixed([-5.0, 0.0], 0.25)
     templates = torch.tensor([[[7.0, 0], [0, 1], [3, 4], [1, 0]]])
     logits, interactive = network(torch.ones(1, 2), torch.ones(1, 2), torch.ones(1, 8), templates)
@@ -54,9 +55,9 @@ def test_equations_1_and_3_add_four_levels():
 
 
 def test_equation_2_and_non_interactive_suppression(trained):
-    corners = np.float32([[0, 0, 10, 10], [20, 0, 30, 10], [40, 0, 50, 10]])
+    xyxy = np.float32([[0, 0, 10, 10], [20, 0, 30, 10], [40, 0, 50, 10]])
     scores = np.float32([[0.9, 0, 0], [0, 0.5, 0.3], [0, 1, 0]])
-    found = Candidates(corners, np.array([0, 1, 1]), scores, np.zeros((3, 1)))
+    found = Candidates(xyxy, np.array([0, 1, 1]), scores, np.zeros((3, 1)))
     vocabulary = Vocabulary([("ride", "horse"), ("hold", "cup"), ("stand", None)])
 
     def network(*_):  # the pairs are 0-1, 0-2 and 0 alone; sigmoid(-5) is under 0.01
@@ -82,7 +83,7 @@ def test_equation_4():
 
 
 def test_equations_5_and_6_say_what_each_block_sees():
-    network = VisualNetwork(4, VisualSettings(width=64)).eval()
+    network = VisualNetwork(4, VisualSettings(embed_dim=64)).eval()
     inputs = [torch.rand(3, width, requires_grad=True) for width in (4, 4, 8)]
     for level, expected in enumerate(["h", "o", "hos", "hos"]):
         templates = torch.zeros(1, 4, 64)
@@ -138,9 +139,9 @@ def test_equations_11_and_12():
 
 
 def test_soft_nms():
-    overlaps = np.array([[1, 0.5, 0], [0.5, 1, 0.2], [0, 0.2, 1]])
+    ious = np.array([[1, 0.5, 0], [0.5, 1, 0.2], [0, 0.2, 1]])
     scores = np.array([[0.9, 0.1], [0.8, 0.6], [0.5, 0]])
-    np.testing.assert_allclose(soft_nms(scores, overlaps), [[0.9, 0.05], [0.32, 0.6], [0.5, 0]])
+    np.testing.assert_allclose(linear_soft_nms(scores, ious), [[0.9, 0.05], [0.32, 0.6], [0.5, 0]])
 
 
 @given(st.lists(st.integers(0, 97), min_size=4, max_size=4, unique=True))
@@ -149,23 +150,25 @@ def test_roi_align_equals_torchvisions(numbers):
 
     box = np.sort(np.reshape(numbers, (2, 2)), axis=0).reshape(1, 4) / 97
     maps = np.random.default_rng(0).random((1, 3, 11, 23))
-    corners = torch.tensor(box * [23, 11, 23, 11])
-    expected = roi_align(torch.tensor(maps), [corners], 7, aligned=True).mean((2, 3))
+    xyxy = torch.tensor(box * [23, 11, 23, 11])
+    expected = roi_align(torch.tensor(maps), [xyxy], 7, aligned=True).mean((2, 3))
     np.testing.assert_allclose(mean_roi_align(maps[0], box), expected, atol=1e-5)
 
 
 def test_the_test_time_limits():
-    kinds = np.array([0] * 12 + [1] * 30)
-    scores = np.eye(2)[kinds] * np.linspace(1, 0.2, 42)[:, None]
-    pairs = candidates.pair_up(Candidates(None, kinds, scores, None), 0, False, CandidateSettings())
+    class_ids = np.array([0] * 12 + [1] * 30)
+    scores = np.eye(2)[class_ids] * np.linspace(1, 0.2, 42)[:, None]
+    pairs = candidates.pair_up(
+        Candidates(None, class_ids, scores, None), 0, False, CandidateSettings()
+    )
     assert set(pairs[:, 0]) == set(range(10)) and set(pairs[:, 1]) == {0, 1, 2, *range(12, 29)}
 
 
 def test_samples_are_positive_negative_or_discarded():
     def boxes(*widths):
-        corners = np.float32([[0, 0, width, 10] for width in widths])
-        kinds = np.array([0] + [1] * (len(widths) - 1))
-        return Candidates(corners, kinds, np.eye(2)[kinds], np.zeros((len(widths), 1)))
+        xyxy = np.float32([[0, 0, width, 10] for width in widths])
+        class_ids = np.array([0] + [1] * (len(widths) - 1))
+        return Candidates(xyxy, class_ids, np.eye(2)[class_ids], np.zeros((len(widths), 1)))
 
     labelled = Annotations(boxes(10, 100), np.array([[0, 1]]), np.array([2]))
     found, arguments = boxes(10, 60, 50, 39, 20, 10), (["person", "cup"], 3, False)
@@ -249,6 +252,13 @@ def test_batches_are_one_to_three_and_equation_13_is_finite_on_odd_ones(small, l
     assert terms["classes"] == 0 < terms["interactiveness"]
 
 
+def test_equation_13_weighs_the_classes_by_eta(small, labels):
+    job = make_job(small, labels, eta=7)
+    job.network.visual.forward = lambda *_: (torch.tensor([[0.0], [9]]), torch.tensor([0.0, 0]))
+    terms = job.losses(((), torch.tensor([True, False]), torch.ones(1, 1), torch.ones(1, 1)))
+    assert terms == pytest.approx({"interactiveness": math.log(2), "classes": 7 * math.log(2)})
+
+
 def test_a_new_class_extends_the_graph_and_changes_no_other_score(trained, labels):
     detector, truth = hoikit.load(trained("consnet"), threshold=0), next(hoikit.read_scenes(labels))
     boxes = [*truth.instances, Instance((0, 0, 30, 30), "pony")]
@@ -297,7 +307,7 @@ def test_a_tuned_detector_teaches_a_new_object_and_travels_along(small, labels, 
 def test_faster_rcnn_tunes_and_serves_consnet(small, tmp_path, monkeypatch):
     from torchvision.models.detection import FasterRCNN_ResNet50_FPN_Weights as Weights
 
-    from hoikit.models.vision import faster_rcnn
+    from hoikit.models.detectors import faster_rcnn
 
     torch.manual_seed(0)
     weights = faster_rcnn.build(91).state_dict()  # in place of the download
@@ -317,7 +327,7 @@ def test_faster_rcnn_tunes_and_serves_consnet(small, tmp_path, monkeypatch):
         "schedule.rate": 0,
     }
     hoikit.train("consnet/hico-det-f", output=tmp_path / "model", settings=changes, **options)
-    assert read_config(tmp_path / "model").appearance_width == 1024
+    assert read_config(tmp_path / "model").appearance_dim == 1024
     assert open_graph(tmp_path / "model").prototypes[1:].any(axis=1).all()
     truth = next(hoikit.read_scenes(data))
     # Without score limits, even an untrained head answers for every class.

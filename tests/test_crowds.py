@@ -12,9 +12,9 @@ from hoikit import HoikitError, Instance, boxes
 from hoikit.inference.panoramas import tiled, windows
 from hoikit.media import read_photo
 from hoikit.models.duet.config import FeatureSettings
-from hoikit.models.duet.features import Features, pair_nearest, pair_up
-from hoikit.models.duet.predictor import _overshadowed
+from hoikit.models.duet.features import pair_up
 from hoikit.models.prediction import Prediction
+from hoikit.models.soft_nms import parallel_soft_nms
 
 
 def random_boxes(seed, count):
@@ -24,8 +24,8 @@ def random_boxes(seed, count):
 @given(st.integers(0, 12), st.integers(0, 20))
 def test_a_small_scene_keeps_every_pair(people, objects):
     labels = np.array(["person"] * people + ["cup"] * objects, str)
-    pairs = pair_nearest(random_boxes(people, len(labels)), labels, FeatureSettings())
-    assert pairs.tolist() == pair_up(labels).tolist()
+    pairs = pair_up(random_boxes(people, len(labels)), labels, FeatureSettings())
+    assert pairs.tolist() == [[p, o] for p in range(people) for o in range(len(labels)) if o != p]
 
 
 def test_in_a_crowd_everyone_is_paired_with_the_nearest(trained):
@@ -40,16 +40,18 @@ def test_in_a_crowd_everyone_is_paired_with_the_nearest(trained):
 
 
 @given(st.integers(0, 999))
-def test_overlaps_with_better_pairs_equal_a_plain_loop(seed):
+def test_parallel_soft_nms_equals_a_plain_loop(seed):
     labels, random = np.array(["person"] * 4 + ["cup"] * 3), np.random.default_rng(seed)
-    features = Features(random_boxes(seed, 7), labels, None, pair_up(labels))
-    pairs, classes = np.nonzero(random.random((len(features.pairs), 3)) < 0.7)
-    scores, corners = random.random(len(pairs)), features.boxes[features.pairs[pairs]]
+    pairs = pair_up(xyxy := random_boxes(seed, 7), labels, FeatureSettings())
+    scores = (random.random((len(pairs), 3)) - 0.3).clip(min=0)
     expected = [
-        boxes.pair_iou(own, corners[(classes == name) & (scores > score)]).max(initial=0)
-        for own, name, score in zip(corners, classes, scores, strict=True)
+        [
+            s * (1 - boxes.pair_iou(pair, xyxy[pairs[c > s]]).max(initial=0))
+            for s, c in zip(row, scores.T, strict=True)
+        ]
+        for pair, row in zip(xyxy[pairs], scores, strict=True)
     ]
-    np.testing.assert_allclose(_overshadowed(features, pairs, classes, scores), expected)
+    np.testing.assert_allclose(parallel_soft_nms(scores, xyxy, pairs), expected)
 
 
 @given(st.integers(1, 70_000), st.integers(1, 3000))
@@ -72,11 +74,11 @@ def test_each_person_in_a_panorama_is_found_once_and_whole(upright):
     def predict(photo):
         seen = np.asarray(photo.pixels)[..., 0] * (max(photo.width, photo.height) < 300)
         places = [np.argwhere(seen == shade)[:, ::-1] for shade in np.unique(seen)[1:]]
-        corners = np.reshape([[*p.min(0), *p.max(0) + 1] for p in places], (-1, 4))
+        xyxy = np.reshape([[*p.min(0), *p.max(0) + 1] for p in places], (-1, 4))
         rows, ones = np.arange(len(places)), np.ones(len(places))
         pairs = np.column_stack([rows, np.full_like(rows, -1)])
         return Prediction(
-            corners, np.full(len(rows), "person"), ones, pairs, np.full(len(rows), "run"), ones
+            xyxy, np.full(len(rows), "person"), ones, pairs, np.full(len(rows), "run"), ones
         )
 
     scene = tiled(predict, read_photo(pixels.T if upright else pixels)).scene("", 0, 0)

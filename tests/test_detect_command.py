@@ -11,9 +11,10 @@ from PIL import Image
 
 import hoikit
 from hoikit import HoikitError
+from hoikit import runtime as backends
+from hoikit.apps.batch.job import DetectionJob
 from hoikit.cli import expand_wildcards
-from hoikit.inference import backends
-from hoikit.inference.job import DetectionJob
+from hoikit.inference.opening import Choices
 
 
 @pytest.fixture(scope="module")
@@ -111,7 +112,7 @@ def test_drawings_inside_the_input_folder_are_not_detected_on(cli, model, photos
     assert first.stdout == second.stdout and len(first.stdout.splitlines()) == 3
     assert len(hoikit.search("ride horse", photos, model=model[1])) <= 3
     with pytest.raises(HoikitError, match="holds input photos"):
-        DetectionJob([photos], None, photos / "sub")
+        DetectionJob([photos], Choices(), None, photos / "sub")
 
 
 @pytest.mark.parametrize("name", ["pages.tiff", "moving.gif", "moving.webp", "moving.png"])

@@ -117,8 +117,8 @@ def test_boxes_link_and_label_follow_the_size_of_the_image(size, painted):
 @pytest.mark.parametrize("size", [(300, 200), (1280, 960)])
 def test_a_crowd_shows_its_best_pairs_and_counts_the_rest(size, painted):
     random = np.random.default_rng(0)
-    corners = random.uniform(-20, 460, (100, 2))
-    people = [Instance((x, y, x + 60, y + 90), "person") for x, y in corners]
+    xyxy = random.uniform(-20, 460, (100, 2))
+    people = [Instance((x, y, x + 60, y + 90), "person") for x, y in xyxy]
     links = [Interaction(n // 100, "talk to " * 9, n % 100, n / 5000) for n in range(5000)]
     Scene("", 640, 480, people, links).draw(blank(size))
     *shown, (note, _) = painted

@@ -1,4 +1,5 @@
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,16 +9,18 @@ from safetensors.torch import save_file
 
 import hoikit
 from hoikit import Vocabulary
-from hoikit.inference.backends import open_backend
 from hoikit.language.phrases import caption, gerund
 from hoikit.media import read_photo
-from hoikit.models.duet.inputs import assemble
+from hoikit.models import pixels
+from hoikit.models.detectors import DetectorSettings, open_detector
+from hoikit.models.duet.inputs import collate
+from hoikit.models.encoders.siglip import coverage
 from hoikit.models.folder import SHIPPED
-from hoikit.models.vision import pixels
-from hoikit.models.vision.detector import DetectorSettings, open_detector
-from hoikit.models.vision.int8 import Int8, Unit, quantise
-from hoikit.training.jobs.duet import DuetJob, DuetRecipe
-from hoikit.training.jobs.duet.probing import Cases, centred_on, fit_probes
+from hoikit.runtime import conversion, open_backend
+from hoikit.runtime.int8 import Int8, Unit, quantise
+from hoikit.runtime.network import Network
+from hoikit.training.jobs.duet.job import DuetJob, DuetRecipe
+from hoikit.training.jobs.duet.probing import Examples, centred_on, fit_probes
 from hoikit.training.jobs.duet.start import choose_start
 from hoikit.training.recipe import apply, read_changes, resolve
 from hoikit.training.sources import read_sources
@@ -46,22 +49,24 @@ def test_our_detr_equals_the_librarys(tiny_detr):
 
     photo = tiny.photo(0)
     settings = DetectorSettings(source=str(tiny_detr), short_side=64)
-    found = open_detector(settings, open_backend("torch-cpu"))(read_photo(photo))[0]
+    found = open_detector(settings, open_backend("torch-cpu"))(read_photo(photo))
     image = (np.asarray(photo) / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
     with torch.no_grad():
         model = DetrForObjectDetection.from_pretrained(tiny_detr)
         expected = model(torch.tensor(image).float().permute(2, 0, 1)[None])
     scores = expected.logits[0].softmax(-1)[:, :-1]
-    np.testing.assert_allclose(found.scores, scores[(scores >= 0.05).nonzero()[:, 0]], atol=2e-3)
+    np.testing.assert_allclose(
+        found.class_scores, scores[(scores >= 0.05).nonzero()[:, 0]], atol=2e-3
+    )
 
 
 def test_the_whole_image_region_is_siglips_own_embedding(tiny_siglip):
     from transformers import SiglipVisionModel
 
-    from hoikit.models.vision.siglip import RegionEncoder
+    from hoikit.models.encoders.siglip_network import RegionEncoder
 
     image = torch.from_numpy(pixels.resize(tiny.photo(0), (32, 32)))
-    regions = pixels.coverage(np.array([[0, 0, 1, 1], [0, 0, 0.3, 0.5]]), 4, 4)
+    regions = coverage(np.array([[0, 0, 1, 1], [0, 0, 0.3, 0.5]]), 4)
     np.testing.assert_allclose(
         regions[1].reshape(4, 4)[:3, :3], [[1, 0.2, 0], [1, 0.2, 0], [0] * 3]
     )
@@ -83,23 +88,23 @@ def job(small, labels, tmp_path_factory):
 
 
 def test_a_source_gives_no_negatives_outside_its_vocabulary(job):
-    for item in job.items:
-        _, classes = assemble([item.sample(job.book)], job.book, job.shape)
-        assert set(job.book.verbs[classes]) <= ({"ride", "hold"} if item.features else {"feed"})
-    assert len(assemble([job.items[8].sample(job.book)], job.book, job.shape)[1]) == 1
+    for item in job.dataset.items:
+        _, classes = collate([job.dataset.sample(item)], job.classes, job.shape)
+        assert set(job.classes.verbs[classes]) <= ({"ride", "hold"} if item.paths else {"feed"})
+    assert len(collate([job.dataset.sample(job.dataset.items[8])], job.classes, job.shape)[1]) == 1
 
 
 def test_one_member_never_learns_from_a_photo_whichever_file_lists_it(job):
     for index in (0, 8):
         _, (_, counted) = job.collate(np.array([index]), [np.random.default_rng(0)])
-        assert (counted.sum(1) == 0).tolist() == [m == job.items[0].fold for m in range(2)]
+        assert (counted.sum(1) == 0).tolist() == [m == job.dataset.items[0].fold for m in range(2)]
 
 
 def test_images_in_one_batch_do_not_affect_each_other(job):
-    samples = [item.sample(job.book) for item in job.items[:3] + job.items[-2:]]
+    samples = [job.dataset.sample(item) for item in job.dataset.items[:3] + job.dataset.items[-2:]]
 
     def logits(samples):
-        inputs, _ = assemble(samples, job.book, job.shape)
+        inputs, _ = collate(samples, job.classes, job.shape)
         return job.network.eval()(*map(torch.from_numpy, inputs))[0]
 
     apart = torch.cat([logits([sample]) for sample in samples], 1)
@@ -127,9 +132,14 @@ def test_a_class_that_was_never_trained_is_scored_from_its_text(trained):
 @pytest.mark.parametrize(
     "change",
     [
-        {"head.graph": 0.5, "head.levels": 4, "head.priors": True, "head.embeddings": True},
+        {
+            "head.graph": 0.5,
+            "head.levels": 4,
+            "head.priors": True,
+            "head.detector_embeddings": True,
+        },
         {"head.phrase_branch": True, "composition.similarity": 0.1},
-        {"head.appearance": 0, "head.interactiveness": False, "own_variance": 0},
+        {"head.appearance_dim": 0, "head.interactiveness": False, "verb_variance": 0},
     ],
 )
 def test_every_option_trains_and_converts(change, small, labels, tiny_bert, tmp_path):
@@ -160,10 +170,10 @@ def test_a_run_starts_from_a_trained_head_and_leaves_its_other_verbs(trained, la
         d.detect(tiny.photo(1), phrases="ride horse").interactions[0].score for d in (before, after)
     ]
     assert scores[0] == pytest.approx(scores[1], abs=0.01)
-    assert ("hold", "cup") in after.model.config.taught  # so it is not scored as an untrained class
+    assert ("hold", "cup") in after.model.config.seen  # so it is not scored as an untrained class
     assert report["held_out"] == {}  # the start has seen this photo
     with pytest.raises(hoikit.HoikitError, match="other head settings"):
-        hoikit.train("duet", output=tmp_path / "other", settings={"head.width": 8}, **options)
+        hoikit.train("duet", output=tmp_path / "other", settings={"head.hidden_dim": 8}, **options)
 
 
 def test_one_photo_with_one_verb_and_no_negative_trains_from_scratch(small, labels, tmp_path):
@@ -179,16 +189,16 @@ def test_one_photo_with_one_verb_and_no_negative_trains_from_scratch(small, labe
 def test_training_meets_each_photo_at_every_size(small, labels):
     job_class, recipe = resolve("duet", small["duet"] | {"other_sizes": [[96, 200, 0.5]]}, "cpu", 8)
     job = job_class.create(recipe, read_sources([labels]), "torch-cpu")
-    first, second = (item.sample(job.book).features for item in job.items[0].sizes)
+    first, second = (job.dataset.sample(job.dataset.items[0], n).features for n in (0, 1))
     batches = (job.collate(np.array([0]), [np.random.default_rng(n)])[0] for n in range(8))
-    scores = {batch.facts[:, 0].tobytes() for batch in batches}
+    scores = {batch.box_attributes[:, 0].tobytes() for batch in batches}
     assert len(scores) == 2 and scores == {first.scores.tobytes(), second.scores.tobytes()}
     assert job.fit_probes()[-1].weights.any()
 
 
 def test_the_shipped_head_is_the_start_unless_it_cannot_be():
     assert choose_start(DuetRecipe()).folder == SHIPPED["duet"]
-    for change in ({"start": "scratch"}, {"unseen.verbs": ["ride"]}, {"head.width": 8}):
+    for change in ({"start": "scratch"}, {"unseen.verbs": ["ride"]}, {"head.hidden_dim": 8}):
         assert choose_start(apply(DuetRecipe(), change)) is None
 
 
@@ -197,7 +207,7 @@ def test_a_probe_learns_its_verb_and_never_from_the_fold_that_it_scores():
     views, objects = random.normal(size=(400, 3, 4)), np.array(["cup"] * 400)
     folds, ones = np.arange(400) % 2, np.ones(400, int)
     truth = views[np.arange(400), folds, 0] > 0  # each fold shows it in another view
-    cases = Cases(np.arange(400), ones, folds, 0.0 * ones, 1.0 * ones, truth)
+    cases = Examples(np.arange(400), ones, folds, 0.0 * ones, 1.0 * ones, truth)
     *held_out, whole = fit_probes(
         centred_on(views, objects, cases, 2), views, objects, cases, [3, 3], 2
     )
@@ -214,6 +224,25 @@ def test_int8_layers_are_close_to_their_originals():
         seen = torch.stack([inputs.amin(axes), inputs.amax(axes), inputs.mean(axes)])
         error = (Int8(layer, seen)(inputs) - layer(inputs)).norm() / layer(inputs).norm()
         assert 0 < error < 0.02
+
+
+def test_an_int8_network_converts_for_images_of_any_size(tmp_path):
+    class Small(Network):
+        def __init__(self):
+            super().__init__()
+            seen = torch.tensor([[0.0] * 3, [1.0] * 3, [0.5] * 3])
+            self.layer = Int8(torch.nn.Conv2d(3, 4, 3, 1, 1), seen)
+
+        def forward(self, pixels):
+            return (self.layer(pixels),)
+
+        def example_inputs(self):
+            return {"pixels": (torch.rand(1, 3, 8, 12), (2, 3))}
+
+    network, pixels = Small().eval(), torch.rand(1, 3, 5, 7)
+    model = conversion._convert(SimpleNamespace(build=lambda: network))
+    found = conversion.ov.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    assert found(pixels.numpy())[0] == pytest.approx(network(pixels)[0].detach().numpy(), abs=0.01)
 
 
 def test_int8_takes_dead_and_outlying_units_out_of_a_block(tmp_path):

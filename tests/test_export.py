@@ -9,14 +9,14 @@ import tiny
 
 import hoikit
 from hoikit import HoikitError
-from hoikit.inference import exporting
-from hoikit.inference.backends.openvino import OpenVinoBackend
 from hoikit.models.folder import MODELS
+from hoikit.runtime.onnx import ExportingBackend
+from hoikit.runtime.openvino import OpenVinoBackend
 
 
 @pytest.fixture(autouse=True)
 def exact(monkeypatch):
-    monkeypatch.setattr(OpenVinoBackend, "number", "f32")  # random weights magnify 16-bit rounding
+    monkeypatch.setattr(OpenVinoBackend, "dtype", "f32")  # random weights magnify 16-bit rounding
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -32,8 +32,8 @@ def test_an_export_stands_alone_and_agrees(model, trained, tmp_path):
     program = f"""
 import sys, hoikit
 sys.modules["torch"] = sys.modules["huggingface_hub"] = None
-from hoikit.inference.backends.openvino import OpenVinoBackend
-OpenVinoBackend.number = "f32"
+from hoikit.runtime.openvino import OpenVinoBackend
+OpenVinoBackend.dtype = "f32"
 scene = hoikit.load({str(folder)!r}).detect({str(photo)!r}, threshold=0)
 print([link.score for link in scene.interactions])
 """
@@ -51,15 +51,15 @@ print([link.score for link in scene.interactions])
 def test_an_export_that_disagrees_leaves_nothing(trained, tmp_path, monkeypatch):
     import onnx
 
-    def spoil(graph, path, write=exporting._write_onnx):
-        inputs, network = write(graph, path), onnx.load(path)
+    def spoil(self, module, name, write=ExportingBackend._write):
+        write(self, module, name)
+        network = onnx.load(path := self.folder / name)
         for weight in network.graph.initializer:
             if weight.data_type == onnx.TensorProto.FLOAT:
                 weight.raw_data = (np.frombuffer(weight.raw_data, np.float32) * 1.1).tobytes()
         onnx.save(network, path)
-        return inputs
 
-    monkeypatch.setattr(exporting, "_write_onnx", spoil)
+    monkeypatch.setattr(ExportingBackend, "_write", spoil)
     with pytest.raises(HoikitError, match="differs from the original"):
         hoikit.export(trained("duet"), output=tmp_path / "export")
     assert not any(tmp_path.iterdir())

@@ -26,10 +26,10 @@ def gist(scenes, labels=True, scores=True):
             (
                 repr([round(v, 4) + 0.0 for v in person.box]),
                 verb,
-                repr(thing and ([round(v, 4) + 0.0 for v in thing.box], labels and thing.label)),
+                repr(obj and ([round(v, 4) + 0.0 for v in obj.box], labels and obj.label)),
                 repr(scores and score),
             )
-            for person, verb, thing, score in scene.triplets()
+            for person, verb, obj, score in scene.triplets()
         )
         for scene in scenes
     }
@@ -49,10 +49,10 @@ def scenes_of(draw, classes, names):
     scenes = []
     for name in names:
         instances, links = [], []
-        for verb, thing in draw(st.lists(st.sampled_from(classes), max_size=4)):
+        for verb, obj in draw(st.lists(st.sampled_from(classes), max_size=4)):
             first = len(instances)
-            instances += [Instance(draw(box), "person"), Instance(draw(box), thing or "person")]
-            links.append(Interaction(first, verb, thing and first + 1, draw(st.floats(0, 1))))
+            instances += [Instance(draw(box), "person"), Instance(draw(box), obj or "person")]
+            links.append(Interaction(first, verb, obj and first + 1, draw(st.floats(0, 1))))
         scenes.append(Scene(name, 640, 427, instances, links))
     return scenes
 
@@ -92,9 +92,9 @@ def test_each_writer_and_its_reader_round_trip(
 
 @settings(max_examples=20)
 @given(st.tuples(*[st.integers(1, 30)] * 4))
-def test_one_annotation_reads_the_same_in_every_format(tmp_path_factory, corners):
+def test_one_annotation_reads_the_same_in_every_format(tmp_path_factory, xyxy):
     folder = tmp_path_factory.mktemp("same")
-    x, y, width, height = corners
+    x, y, width, height = xyxy
     name, one_based = "HICO_test2015_00000001.jpg", [x + 1, y + 1, x + width, y + height]
     links = {"subject_id": 0, "object_id": "1"}
     percent = {"x": x / 0.96, "y": y / 0.64, "width": width / 0.96, "height": height / 0.64}
@@ -125,7 +125,7 @@ def test_one_annotation_reads_the_same_in_every_format(tmp_path_factory, corners
             "height": 64,
             "hoi": [links | {"interaction": "sit_on"}],
             "gtboxes": [
-                {"box": list(corners), "tag": "person"},
+                {"box": list(xyxy), "tag": "person"},
                 {"box": [0, 0, 96, 64], "tag": "bench"},
             ],
         },
@@ -212,8 +212,8 @@ def test_hico_detections_are_cells_of_zero_based_rows(tmp_path):
     assert cells[139, 1].tolist() == [[20, 12, 67, 45, 26, 18, 73, 49, 1]]
 
 
-def ppdm(name, thing=8, verb=6, index=1):
-    boxes = [{"bbox": PERSON, "category_id": 1}, {"bbox": HORSE, "category_id": thing}]
+def ppdm(name, obj=8, verb=6, index=1):
+    boxes = [{"bbox": PERSON, "category_id": 1}, {"bbox": HORSE, "category_id": obj}]
     link = {"subject_id": 0, "object_id": index, "category_id": verb}
     return json.dumps([{"file_name": name, "annotations": boxes, "hoi_annotation": [link]}])
 
@@ -232,7 +232,7 @@ def test_whose_ids_a_ppdm_file_uses_is_recognised_or_asked(tmp_path):
     with pytest.raises(HoikitError, match=r"'x\.png': subject_id 0 or object_id 2"):
         read("my_hoia.json", ppdm("x.png", index=2))
     with pytest.raises(HoikitError, match=r"'x\.png': category_id: 12 is not an object of hoi-a"):
-        read("my_hoia.json", ppdm("x.png", thing=12))
+        read("my_hoia.json", ppdm("x.png", obj=12))
     assert read("train_hoia.json", ppdm("x.png", index=2))[1] == []  # as the download's loaders do
 
 
@@ -283,8 +283,8 @@ def test_a_table_holds_no_formula(tmp_path):
     ],
 )
 def test_a_doubtful_row_is_named(tmp_path, row, cause):
-    corners = [f"{who}_{c}" for who in ("person", "object") for c in ("x1", "y1", "x2", "y2")]
-    (tmp_path / "a.csv").write_text(";".join(["image;verb;object", *corners, "score\n"]) + row)
+    xyxy = [f"{who}_{c}" for who in ("person", "object") for c in ("x1", "y1", "x2", "y2")]
+    (tmp_path / "a.csv").write_text(";".join(["image;verb;object", *xyxy, "score\n"]) + row)
     with pytest.raises(HoikitError, match=rf"a\.jpg'.*{cause}"):
         list(read_scenes(tmp_path / "a.csv"))
 

@@ -12,7 +12,7 @@ import tiny
 from test_formats import RIDING, coco
 
 from hoikit import HoikitError, Interaction, Scene, Vocabulary, read_scenes, write_scenes
-from hoikit.inference.own_boxes import BoxFile
+from hoikit.inference.box_files import BoxFile
 from hoikit.language.words import WordSettings, open_words
 from hoikit.media import read_photo
 from hoikit.training.recipe import resolve

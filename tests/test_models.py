@@ -42,10 +42,10 @@ def test_scenes_are_ranked_inside_the_image_and_the_vocabulary(detector):
 
 @pytest.mark.parametrize("size", [(96, 64), (64, 160)])
 def test_the_tuned_path_agrees_with_pytorch(folder, size, monkeypatch):
-    from hoikit.inference.backends.openvino import OpenVinoBackend
+    from hoikit.runtime.openvino import OpenVinoBackend
 
     # Random weights magnify 16-bit rounding, so this checks the conversion in 32.
-    monkeypatch.setattr(OpenVinoBackend, "number", "f32")
+    monkeypatch.setattr(OpenVinoBackend, "dtype", "f32")
     tuned, reference = (
         hoikit.load(folder, device=device, threshold=0).detect(tiny.photo(2, size))
         for device in ("cpu", "torch-cpu")
@@ -134,7 +134,7 @@ assert "torch" not in sys.modules
     [
         ("model.safetensors", lambda data: data[:-100], "model.safetensors: is damaged"),
         ("config.json", lambda data: data[:40], "config.json: is not a hoikit model"),
-        ("config.json", lambda data: data.replace(b'"format": 1', b'"format": 9'), "newer hoikit"),
+        ("config.json", lambda data: data.replace(b'"format": 2', b'"format": 9'), "newer hoikit"),
     ],
 )
 def test_a_damaged_folder_is_named(folder, tmp_path, name, damage, message):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import hoikit
 from hoikit import HoikitError, Instance, Interaction, Scene
-from hoikit.inference.own_boxes import BoxFile
+from hoikit.inference.box_files import BoxFile
 from hoikit.media import read_photo
 
 BOXES = [Instance((20, 12, 68, 46), "person", 0.9), Instance((26, 18, 74, 50), "horse", 0.8)]
@@ -95,8 +95,8 @@ def test_a_file_must_match_some_photo_and_no_entry_several(detector, tmp_path):
 
 
 def test_supervision_boxes(detector):
-    corners, scores = np.array([b.box for b in BOXES], float), np.array([0.9, 0.8])
-    found = supervision.Detections(corners, confidence=scores, class_id=np.array([0, 17]))
+    xyxy, scores = np.array([b.box for b in BOXES], float), np.array([0.9, 0.8])
+    found = supervision.Detections(xyxy, confidence=scores, class_id=np.array([0, 17]))
     with pytest.raises(HoikitError, match="class_name"):
         detector.detect(tiny.photo(0), boxes=found)
     assert Scene.from_supervision(found, {0: "Person", 17: "horse"}).instances == BOXES
@@ -153,7 +153,7 @@ def test_another_detr_and_what_is_no_detector(trained, tiny_detr, tiny_bert):
 
 
 def test_grounding_dinos_token_scores_become_each_names():
-    from hoikit.models.vision.foreign import best_in_spans
+    from hoikit.models.detectors.auto import best_in_spans
 
     stops = np.array(
         [token == "." for token in ["[CLS]", "person", ".", "skate", "##board", ".", "[SEP]"]]
@@ -172,8 +172,9 @@ def test_any_coco_result_gives_boxes_or_a_message(tmp_path_factory, change):
     path = tmp_path_factory.getbasetemp() / "fuzzed.json"
     path.write_text(json.dumps([RESULTS[0] | change]))
     try:
-        found = BoxFile(path, "1-90", None)("139.jpg", None, read_photo(tiny.photo(0)))
+        photo = read_photo(tiny.photo(0))
+        found = BoxFile(path, "1-90", None)("139.jpg", None, photo)(photo)
     except HoikitError as error:
         assert "fuzzed.json" in str(error)
     else:
-        assert all(np.isfinite(instance.box).all() for instance in found)
+        assert np.isfinite(found.boxes).all()

@@ -21,9 +21,9 @@ WORDS = Vocabulary([("ride", "horse"), ("ride", "cow"), ("feed", "horse"), ("fee
 def scene(image, *rows, frame=None):
     """Rows are (verb, object label or None, person box, object box, score)."""
     instances, links = [], []
-    for verb, label, person, thing, score in rows:
+    for verb, label, person, obj, score in rows:
         first = len(instances)
-        instances += [Instance(person, "person"), Instance(thing, label or "unused")]
+        instances += [Instance(person, "person"), Instance(obj, label or "unused")]
         links.append(Interaction(first, verb, first + 1 if label else None, score))
     return Scene(str(image), 64, 64, instances, links, frame)
 
@@ -199,9 +199,9 @@ def test_scoring_does_not_load_pytorch():
 def noisy(item, verbs, rng):
     """Shifted, repeated and mistaken copies of a scene's labels, with many tied scores."""
 
-    def shift(corners):
-        step = rng.uniform(-0.4, 0.4) * (corners[2] - corners[0])
-        return corners[0] + step, corners[1], corners[2] + step, corners[3]
+    def shift(xyxy):
+        step = rng.uniform(-0.4, 0.4) * (xyxy[2] - xyxy[0])
+        return xyxy[0] + step, xyxy[1], xyxy[2] + step, xyxy[3]
 
     rows = [
         (verb, t.object.label, shift(t.person.box), shift(t.object.box), round(rng.random(), 1))

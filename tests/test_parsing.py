@@ -12,7 +12,7 @@ KNOWN = Vocabulary.load("default")
 
 
 @pytest.mark.parametrize(
-    ("text", "verb", "thing"),
+    ("text", "verb", "obj"),
     [
         ("person feed giraffe", "feed", "giraffe"),
         ("feeding a giraffe", "feed", "giraffe"),
@@ -31,8 +31,8 @@ KNOWN = Vocabulary.load("default")
         ("pushing a wheelbarrow", "push", "wheelbarrow"),
     ],
 )
-def test_phrases(text, verb, thing):
-    assert parse_phrase(text, KNOWN) == (verb, thing)
+def test_phrases(text, verb, obj):
+    assert parse_phrase(text, KNOWN) == (verb, obj)
 
 
 @given(st.sampled_from(KNOWN.classes))
@@ -59,11 +59,11 @@ def test_a_bad_phrase_is_named(text, cause):
 @given(st.text(max_size=30))
 def test_any_text_is_a_class_or_a_message(text):
     try:
-        verb, thing = parse_phrase(text, KNOWN)
+        verb, obj = parse_phrase(text, KNOWN)
     except HoikitError as error:
         assert "the phrase" in str(error)
     else:
-        assert verb and thing
+        assert verb and obj
 
 
 def test_only_the_phrases_are_scored_and_an_unfindable_one_is_refused(trained):

@@ -16,11 +16,11 @@ from hoikit import HoikitError, Vocabulary
 from hoikit.language.composition import Composer, CompositionSettings, find_neighbours
 from hoikit.language.phrase_vectors import PhraseEncoder, PhraseSettings
 from hoikit.language.words import WordSettings, open_words
+from hoikit.models.detectors import sets
 from hoikit.models.folder import read_config
 from hoikit.models.phrasehoi import loss
 from hoikit.models.phrasehoi.config import LossSettings
 from hoikit.models.phrasehoi.predictor import Decoder
-from hoikit.models.vision import sets
 from hoikit.training.augment import AugmentSettings, draw_transform
 from hoikit.training.recipe import resolve
 from hoikit.training.sources import read_sources
@@ -182,11 +182,11 @@ def test_a_rough_human_box_snaps_to_the_person_that_it_overlaps(trained):
     shape = replace(config.shape, objects=("horse", "person"))
     config = replace(config, shape=shape, decode=replace(config.decode, snap=0.1))
     humans = np.float32([[0.3, 0.5, 0.3, 0.6], [0.9, 0.1, 0.1, 0.1], [0.5] * 4])
-    things = np.float32([[0.6, 0.6, 0.4, 0.4], [0.8, 0.8, 0.2, 0.2], [0.25, 0.5, 0.3, 0.8]])
+    objs = np.float32([[0.6, 0.6, 0.4, 0.4], [0.8, 0.8, 0.2, 0.2], [0.25, 0.5, 0.3, 0.8]])
     people = np.log([[0.9, 0.1], [0.8, 0.2], [0.1, 0.9]])
     # The last query is background, but would be a person if it were anything.
     objects = np.log([[0.8, 0.05, 0.05, 0.1]] * 2 + [[0.001, 0.05, 0.001, 0.948]])
-    outputs = people, logit(humans), logit(things), objects, np.log([[0.1, 0.8, 0.1]] * 3)
+    outputs = people, logit(humans), logit(objs), objects, np.log([[0.1, 0.8, 0.1]] * 3)
     scene = Decoder(config, Vocabulary([("ride", "horse")]), np.eye(1))(outputs, 100, 100).scene
     found = [triplet.person.box for triplet in scene("", 100, 100).triplets()]
     assert found == [(10, 10, 40, 90), (85, 5, 95, 15)]
@@ -196,11 +196,11 @@ def test_a_rough_human_box_snaps_to_the_person_that_it_overlaps(trained):
 def test_augmentation_moves_boxes_with_their_pixels(seed):
     from PIL import Image
 
-    photo, corners = Image.new("RGB", (640, 480)), np.array([[[0.1, 0.5, 0.4, 0.9]]])
+    photo, xyxy = Image.new("RGB", (640, 480)), np.array([[[0.1, 0.5, 0.4, 0.9]]])
     photo.paste("white", (64, 240, 256, 432))
     settings = AugmentSettings(crop=0.8, colour=0, short_sides=(96, 128), long_side=160)
-    transform = draw_transform(settings, photo.size, corners, np.random.default_rng(seed))
-    (moved,), visible = transform.boxes(corners)
+    transform = draw_transform(settings, photo.size, xyxy, np.random.default_rng(seed))
+    (moved,), visible = transform.boxes(xyxy)
     assert visible.all() and max(transform.size) <= 160
     share = (transform.photo(photo)[0, ..., 0] / 255).mean()
     assert share == pytest.approx(np.prod(moved[0, 2:] - moved[0, :2]), abs=0.01)

@@ -27,6 +27,7 @@ def test_recipe(name, small, datasets, tmp_path):
     hico, v_coco, folder = datasets
     keys, data = read_recipe(name), v_coco if "v-coco" in name else hico
     changes = small[keys["model"]] | {"schedule.steps_per_epoch": 2, "schedule.accumulate": 1}
+    changes.pop("semantic.kind", None)  # the recipe has its own
     if keys.get("words.source", "").endswith((".bin", ".txt")):
         changes["words"] = {"source": str(folder / "words.txt")}
     if keys.get("unseen.split"):  # the miniature has one class of the split, and others

@@ -1,63 +1,59 @@
-"""What earlier releases stored still opens. `files/` has a miniature run of each."""
+"""What release 0.3.0 stored still opens. `files/0.3.0` has miniature runs, made by that release."""
 
-import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
-import torch
 
-from hoikit import Vocabulary
-from hoikit.inference.backends import open_backend
-from hoikit.models.duet.features import Features
-from hoikit.models.duet.inputs import Sample
-from hoikit.models.duet.phrasebook import Phrasebook
-from hoikit.models.duet.predictor import PHRASES, ask, decode, read_probes
-from hoikit.models.folder import SHIPPED, read_arrays, read_config, trained_graph
-from hoikit.training.recipe import resolve
-from hoikit.training.sources import read_sources
-from hoikit.training.trainer import LAST, fit
+import hoikit
+from hoikit import pretrained
+from hoikit.models import migration
+from hoikit.models.folder import read_arrays
+from hoikit.runtime.openvino import OpenVinoBackend
 
 
-@pytest.fixture(params=["0.1.0", "0.2.0"])
-def old(request):
-    return Path(__file__).parent / f"files/duet-{request.param}"
+@pytest.fixture(autouse=True)
+def release(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "files/0.3.0", tmp_path / "old"))
+    monkeypatch.setattr(OpenVinoBackend, "dtype", "f32")
 
 
-def test_a_model_gives_the_scores_that_it_gave(old):
-    config, features = read_config(old), Features(**read_arrays(old / "features.safetensors"))
-    shape, classes = config.shape, Vocabulary(config.vocabulary)
-    head = open_backend("cpu").load(
-        trained_graph("hoikit.models.duet.network:load", old, shape, exact=True)
-    )
-    book = Phrasebook(classes, ["person"], read_arrays(old / PHRASES), shape, classes)
-    answers = ask(head, read_probes(old, shape), Sample(features, (96, 64)), book, shape)
-    scores = sorted(decode(features, answers, book, config.calibration).scores, reverse=True)
-    assert scores == pytest.approx(json.loads((old / "scores.json").read_text()), rel=1e-3)
+@pytest.mark.parametrize("folder", ["duet", "consnet", "phrasehoi", "export"])
+def test_a_model_gives_the_scene_that_it_gave(folder):
+    model = folder.replace("export", "duet")
+    phrases = ["ride horse", "hold cup", "feed horse"] if model == "duet" else None
+    device = "cpu" if folder == "export" else "torch-cpu"
+    detector = hoikit.load(Path(folder), device=device, threshold=0, phrases=phrases)
+    (stored,) = hoikit.read_scenes(f"{model}.jsonl")
+
+    def table(scene):
+        rows = sorted(
+            (t.name, np.round(t.person.box + t.object.box).tolist(), t.score)
+            for t in scene.triplets()
+        )
+        return [row[0] for row in rows], [row[2] for row in rows]
+
+    (names, scores), (then, expected) = table(detector.detect(stored.image)), table(stored)
+    assert names == then != [] and scores == pytest.approx(expected, rel=2e-3, abs=1e-5)
 
 
-def test_a_checkpoint_resumes_with_the_settings_of_its_day(
-    old, tiny_detr, tiny_siglip, labels, tmp_path
-):
-    parts = {"features.detector.source": str(tiny_detr), "features.encoder": str(tiny_siglip)}
-    job_class, recipe = resolve("duet", parts, "cpu", 8, resumed=old / "recipe.yaml")
-    then = {"duet-0.1.0": ("scratch", 2, False, 800), "duet-0.2.0": ("auto", 2.5, True, 960)}
-    head, detector = recipe.head, recipe.features.detector
-    assert (recipe.start, recipe.power, head.interactiveness, detector.long_side) == then[old.name]
-    job = job_class.create(recipe, read_sources([labels]), "cpu")
-    (tmp_path / LAST).parent.mkdir()
-    shutil.copy(old / "last.ckpt", tmp_path / LAST)
-    fit(job, tmp_path, None, "cpu")
-    assert torch.load(tmp_path / LAST)["global_step"] == 4
+def test_a_scene_file_is_written_again_to_the_byte():
+    hoikit.write_scenes(hoikit.read_scenes("duet.jsonl"), "again.jsonl")
+    assert Path("again.jsonl").read_bytes() == Path("duet.jsonl").read_bytes()
 
 
-def test_a_resumed_run_is_not_pulled_towards_a_newer_shipped_head(trained, labels, monkeypatch):
-    monkeypatch.setitem(SHIPPED, "duet", trained("duet"))
-    job_class, recipe = resolve("duet", {"start": "duet"}, "cpu", 8)
-    job = job_class.create(recipe, read_sources([labels]), "cpu")
-    stored = torch.load(trained("duet") / LAST)
-    job.restore(stored)
-    assert len(job.anchors) == 2 and not any(anchor.any() for anchor in job.anchors)
-    del stored["anchors"]  # as 0.2.0 saved it
-    job.restore(stored)
-    assert job.anchors[1].equal(stored["state_dict"]["network.members.1.own"])
+@pytest.mark.parametrize("model", ["duet", "consnet"])
+def test_a_checkpoint_resumes_to_the_weights_that_its_run_ended_with(model, monkeypatch):
+    """The checkpoint is from the first of two epochs."""
+    monkeypatch.setattr(pretrained, "pin", str)  # so that the parts' paths stay relative
+    expected = migration.weights(read_arrays(Path(model, "model.safetensors")))
+    Path(model, "model.safetensors").unlink()
+    options = {"data": "photos/labels.jsonl", "resume": True, "device": "torch-cpu"}
+    hoikit.train(f"{model}/recipe.yaml", output=model, **options)
+    found = read_arrays(Path(model, "model.safetensors"))
+    assert found.keys() == expected.keys()
+    # ConsNet's dropout is drawn by PyTorch, whose generator may change with its release.
+    close = {"atol": 2e-4, "rtol": 2e-3} if model == "duet" else {"atol": 0.05, "rtol": 0.5}
+    for name in (name for name in found if "running" not in name):
+        np.testing.assert_allclose(found[name], expected[name], **close, err_msg=name)

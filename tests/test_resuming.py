@@ -12,14 +12,15 @@ from PIL import ImageChops
 
 import hoikit
 from hoikit import HoikitError, Video
-from hoikit.inference.job import DetectionJob
+from hoikit.apps.batch.job import DetectionJob
+from hoikit.inference.opening import Choices
 from hoikit.video.encoding import recording
 
 # The command, which signals itself once it has recorded so many scenes.
 STOPPED = """
 import os, signal, sys
 from hoikit.cli import main
-from hoikit.inference.journal import Journal
+from hoikit.apps.batch.journal import Journal
 
 left, number, add = int(sys.argv.pop()), int(sys.argv.pop()), Journal.add
 
@@ -80,4 +81,4 @@ def test_a_photo_that_changed_meanwhile_is_looked_at_again(command, tmp_path):
 
 def test_resuming_needs_an_output(labels):
     with pytest.raises(HoikitError, match="--resume needs an --output"):
-        DetectionJob([labels], resume=True)
+        DetectionJob([labels], Choices(), resume=True)

@@ -115,7 +115,7 @@ def test_a_killed_run_resumes_to_the_same_weights(small, labels, tmp_path, blow,
 
 @pytest.mark.parametrize("model", MODELS)
 def test_mixed_precision_validation_and_the_best_checkpoint(model, small, labels, tmp_path):
-    changes = small[model] | {"schedule.precision": "bf16-mixed", "schedule.accumulate": 2}
+    changes = small[model] | {"schedule.dtype": "bf16-mixed", "schedule.accumulate": 2}
     report = hoikit.train(model, data=labels, val=labels, output=tmp_path / "run", settings=changes)
     best = torch.load(tmp_path / "run" / trainer.BEST, weights_only=True)
     assert best["epoch"] + 1 == report["best"]["epoch"]

@@ -23,12 +23,12 @@ numbers = st.floats(allow_nan=False, allow_infinity=False)
 maybe_number, maybe_count = st.none() | numbers, st.none() | st.integers(0, 999)
 names = st.text(min_size=1, max_size=6).map(normalise).filter(bool)
 spans = st.tuples(numbers, numbers).map(sorted)
-corners = st.builds(lambda x, y: (x[0], y[0], x[1], y[1]), spans, spans)
+xyxy = st.builds(lambda x, y: (x[0], y[0], x[1], y[1]), spans, spans)
 
 
 @st.composite
 def scenes(draw):
-    instance = st.builds(Instance, corners, names, maybe_number, maybe_count)
+    instance = st.builds(Instance, xyxy, names, maybe_number, maybe_count)
     instances, links = draw(st.lists(instance, max_size=3)), []
     if instances:
         index = st.integers(0, len(instances) - 1)

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -8,7 +9,7 @@ from PIL import Image
 
 import hoikit
 from hoikit import HoikitError
-from hoikit.inference.search import Index, index
+from hoikit.apps.search import Index, index
 from hoikit.models.folder import MODELS
 
 
@@ -47,7 +48,7 @@ def test_search_ranks_by_what_detection_would_say(trained, photos, model, phrase
 def test_the_index_follows_the_folder_and_a_new_phrase_reads_no_photo(
     detector, photos, monkeypatch
 ):
-    with Index(photos, detector) as found:
+    with Index(photos, detector, ("feed", "horse")) as found:
         assert (found.update(), found.update()) == (6, 0)
         facts = (photos / "0.png").stat()
         tiny.photo(50).save(photos / "0.png")
@@ -58,7 +59,7 @@ def test_the_index_follows_the_folder_and_a_new_phrase_reads_no_photo(
         errors = []
         assert found.update(errors.append) == 3 and "4.png" in str(errors[0])
         monkeypatch.setattr(index, "read_photo", None)
-        result = {s.image: s.interactions[0].score for s in found.query("feed horse")}
+        result = {s.image: s.interactions[0].score for s in found.query()}
     assert result == ranking(detector.stream(photos, phrases="feed horse", on_error=errors.append))
 
 
@@ -66,11 +67,11 @@ def test_a_shortlist_bounds_the_photos_that_a_new_phrase_is_scored_on(
     detector, photos, monkeypatch
 ):
     monkeypatch.setattr(index, "SHORTLIST", 2)
-    with Index(photos, detector) as found:
+    with Index(photos, detector, ("feed", "horse")) as found:
         found.update()
         read, features = [], found.store.features
         found.store.features = lambda photo: read.append(photo) or features(photo)
-        assert (len(found.query("feed horse", top=1)), len(read)) == (1, 3)
+        assert (len(found.query(top=1)), len(read)) == (1, 3)
 
 
 def test_an_interrupted_index_goes_on(detector, photos):
@@ -82,7 +83,7 @@ def test_an_interrupted_index_goes_on(detector, photos):
     with pytest.raises(KeyboardInterrupt):
         hoikit.search("ride horse", photos, model=detector, on_error=stop)
     (photos / "3.png").unlink()
-    with Index(photos, detector) as found:
+    with Index(photos, detector, ("feed", "horse")) as found:
         assert found.update() == 4
 
 
@@ -91,11 +92,31 @@ def test_two_searches_at_once_agree_and_a_damaged_index_is_rebuilt(detector, pho
         first, second = pool.map(
             lambda _: hoikit.search("ride horse", photos, model=detector), "ab"
         )
-    with Index(photos, detector) as found:
+    with Index(photos, detector, ("feed", "horse")) as found:
         found.store.path.write_bytes(b"damaged" * 999)
     with pytest.raises(HoikitError, match="search again"):
         hoikit.search("ride horse", photos, model=detector)
     assert first == second == hoikit.search("ride horse", photos, model=detector)
+
+
+@pytest.mark.parametrize("family", [tiny.yolos, tiny.owl])
+def test_search_and_training_take_any_detector(family, small, labels, trained, photos, tmp_path):
+    other = family(tmp_path / "other")
+    hoikit.train(
+        "duet", data=labels, output=tmp_path / "run", settings=small["duet"], detector=other
+    )
+    phrase = "feed wheelbarrow" if family is tiny.owl else "hold horse"
+    found = hoikit.search(phrase, photos, model=trained("duet"), detector=other)
+    loaded = hoikit.load(trained("duet"), detector=other, threshold=0)
+    assert found and ranking(found) == {
+        s.image: s.interactions[0].score
+        for s in loaded.stream(photos, phrases=phrase)
+        if s.interactions
+    }
+    shutil.rmtree(other)  # the trained folder has its own copy
+    assert hoikit.search(phrase, photos, model=tmp_path / "run")
+    with pytest.raises(HoikitError, match="cannot be exported"):
+        hoikit.export(tmp_path / "run", output=tmp_path / "export")
 
 
 def test_the_command_names_what_it_left_out_and_fails(cli, trained, photos):

@@ -9,10 +9,11 @@ import hoikit
 from hoikit import HoikitError
 from hoikit.cli import spread
 from hoikit.data import Unseen
+from hoikit.media import read_photo
 from hoikit.models.folder import read_arrays
 from hoikit.training.cache import View, cached
 from hoikit.training.calibration import choose_threshold, fit_logistic
-from hoikit.training.jobs.duet import DuetRecipe
+from hoikit.training.jobs.duet.recipe import DuetRecipe
 from hoikit.training.recipe import Schedule, apply, read_changes, read_recipe
 from hoikit.training.sources import read_sources
 from hoikit.training.trainer import rate_factor
@@ -23,7 +24,11 @@ def test_the_cache_follows_content_and_settings_not_names(tmp_path):
 
     def extract(view):
         calls.append(view.image)
-        return {"size": np.array(view.read(64).pixels.size), "names": np.array(["é b"]), "no": None}
+        return {
+            "size": np.array(read_photo(view.image).pixels.size),
+            "names": np.array(["é b"]),
+            "no": None,
+        }
 
     def look(name, settings):
         return read_arrays(cached([View(str(tmp_path / name))], settings, extract)[0])
@@ -94,7 +99,7 @@ def test_calibration_recovers_a_known_line():
 def test_a_run_saves_its_whole_recipe_and_is_never_overwritten(trained, small, labels):
     folder = trained("duet")
     before = (folder / "model.safetensors").read_bytes()
-    assert yaml.safe_load((folder / "recipe.yaml").read_text())["head"]["width"] == 16
+    assert yaml.safe_load((folder / "recipe.yaml").read_text())["head"]["hidden_dim"] == 16
     with pytest.raises(HoikitError, match="--resume"):
         hoikit.train("duet", data=labels, output=folder, settings=small["duet"])
     assert (folder / "model.safetensors").read_bytes() == before

@@ -75,7 +75,7 @@ def test_the_smallest_batches_of_degenerate_labels_train_in_mixed_precision(mode
     horse.box = person.box
     scenes[1].instances[1].box = 30, 18, 30, 50
     hoikit.write_scenes(scenes, path := tmp_path / "odd.jsonl")
-    settings = small[model] | {"schedule.precision": "bf16-mixed"}
+    settings = small[model] | {"schedule.dtype": "bf16-mixed"}
     settings["schedule.batch_size"] = 2 if model == "consnet" else 1  # its BatchNorm needs two
     if model == "consnet":
         settings["schedule.steps_per_epoch"] = 8

@@ -15,9 +15,9 @@ from PIL import Image
 
 import hoikit
 from hoikit import HoikitError, Instance, Interaction, Scene, Video, find_events
-from hoikit.inference.event_files import draw_timeline, write_events
-from hoikit.inference.filming import filmed
-from hoikit.inference.job import DetectionJob
+from hoikit.apps.batch.filming import filmed
+from hoikit.apps.batch.job import DetectionJob
+from hoikit.apps.video.files import draw_timeline, write_events
 from hoikit.inference.tracking import Tracker
 from hoikit.media import read_photo
 from hoikit.models.folder import MODELS
@@ -91,8 +91,8 @@ def test_a_signal_ends_a_live_source_with_its_files_complete(detector, tmp_path,
             time.sleep(0.02)
             yield tiny.photo(0)
 
-    monkeypatch.setattr("hoikit.inference.job.expand", lambda *_: [Video(camera(), live=True)])
-    job = DetectionJob([], tmp_path / "s.jsonl", tmp_path / "drawn", model=detector.model.folder)
+    monkeypatch.setattr("hoikit.apps.batch.job.expand", lambda *_: [Video(camera(), live=True)])
+    job = DetectionJob([], detector.choices, tmp_path / "s.jsonl", tmp_path / "drawn")
     job.run()
     (drawn,) = (tmp_path / "drawn").iterdir()
     assert (
@@ -197,11 +197,11 @@ def test_tracks_last_through_motion_and_a_miss_but_not_a_cut():
     for number in range(12):
         left, right = [10 + 3 * number, 0, 40 + 3 * number, 60], [200 - 3 * number, 0, 230, 60]
         rows = [(left, "person"), (right, "person"), (left, "horse"), (np.add(left, 1), "person")]
-        corners, labels = map(np.array, zip(*rows, strict=True))
+        xyxy, labels = map(np.array, zip(*rows, strict=True))
         pairs = np.array([[0, 2], [1, 2], [3, 2]])[: 0 if number == 4 else 3]
         scores = np.array([0.2 if number == 6 else 0.8, 0.1, 0.05])[: len(pairs)]
         found = Prediction(
-            corners,
+            xyxy,
             labels,
             np.array([0.9, 0.8, 0.9, 0.7]),
             pairs,

@@ -85,8 +85,8 @@ def test_a_table_reads_the_same_however_it_was_saved(
         text, columns, delimiter=separator, lineterminator=ending, quoting=quoting
     )
     writer.writeheader()
-    for verb, thing in items:
-        writer.writerows([{"Verb": verb, " OBJECT ": thing, "note": "a, b; c"}, {}])
+    for verb, obj in items:
+        writer.writerows([{"Verb": verb, " OBJECT ": obj, "note": "a, b; c"}, {}])
     path = tmp_path_factory.getbasetemp() / "saved.csv"
     path.write_bytes((title + text.getvalue() + ending).encode(encoding))
     assert Vocabulary.load(path) == Vocabulary(items)

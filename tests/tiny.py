@@ -1,5 +1,7 @@
 """Miniature, randomly initialised copies of the pretrained parts, and photos to go with them."""
 
+import json
+
 import numpy as np
 from PIL import Image
 
@@ -46,6 +48,22 @@ def detr(folder):
         (loss + 10 * (found.pred_boxes[:, :6] - planted[:, 1:]).abs().mean()).backward()
         optimiser.step()
     model.save_pretrained(folder)
+    return folder
+
+
+def faster_rcnn(folder):
+    import torch
+    from safetensors.torch import save_file
+
+    from hoikit.models.detectors.faster_rcnn import build
+
+    torch.manual_seed(0)
+    weights = build(1 + len(LABELS)).state_dict()
+    for name, value in weights.items():
+        value *= 0.1 if name.endswith("bn3.weight") else 1  # or random features overflow
+    save_file(weights, folder / "model.safetensors")
+    config = {"model_type": "faster-rcnn", "id2label": dict(enumerate(LABELS, 1))}
+    (folder / "config.json").write_text(json.dumps(config))
     return folder
 
 

@@ -47,8 +47,8 @@ def pair_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 def union(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """The smallest box around both."""
-    corners = np.minimum(a[..., :2], b[..., :2]), np.maximum(a[..., 2:], b[..., 2:])
-    return np.concatenate(corners, axis=-1)
+    xyxy = np.minimum(a[..., :2], b[..., :2]), np.maximum(a[..., 2:], b[..., 2:])
+    return np.concatenate(xyxy, axis=-1)
 
 
 def from_centre(boxes: np.ndarray) -> np.ndarray:
@@ -61,6 +61,11 @@ def mirror(boxes: np.ndarray, width: float) -> np.ndarray:
     """The same boxes in the image flipped left to right."""
     x1, y1, x2, y2 = np.moveaxis(boxes, -1, 0)
     return np.stack([width - x2, y1, width - x1, y2], axis=-1)
+
+
+def nms(boxes: np.ndarray, scores: np.ndarray, groups: np.ndarray, threshold: float) -> np.ndarray:
+    """The indices that survive, best first. Only boxes of one group suppress each other."""
+    return suppress((iou(boxes[:, None], boxes) > threshold) & (groups[:, None] == groups), scores)
 
 
 def suppress(duplicates: np.ndarray, scores: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Scenes as their neighbours hold them: supervision's detections, and pandas' frames."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from msgspec.structs import replace
@@ -9,13 +9,13 @@ from msgspec.structs import replace
 from hoikit import tables
 from hoikit.errors import HoikitError, require
 from hoikit.files import digest
-from hoikit.scene import Instance, Scene
+from hoikit.records import Annotations, Instance
 from hoikit.vocabulary import normalise
 
-_CORNERS = "x1", "y1", "x2", "y2"
-_SIDE = {"": "string", "_score": "Float64", "_track": "Int64"} | {
-    f"_{c}": "Float64" for c in _CORNERS
-}
+S = TypeVar("S", bound=Annotations)
+
+_XYXY = "x1", "y1", "x2", "y2"
+_SIDE = {"": "string", "_score": "Float64", "_track": "Int64"} | {f"_{c}": "Float64" for c in _XYXY}
 COLUMNS = dict(image="string", frame="Int64", time="Float64", verb="string", score="Float64")  # noqa: C408
 COLUMNS |= {side + part: kind for side in ("person", "object") for part, kind in _SIDE.items()}
 
@@ -26,7 +26,7 @@ def _class_id(label: str) -> int:
     return coco.index(label) if label in coco else len(coco) + int(digest(label)[:7], 16)
 
 
-def to_supervision(scene: Scene) -> Any:
+def to_supervision(scene: Annotations) -> Any:
     """The boxes. The rest of the scene rides in `metadata`, and survives a filter on the boxes."""
     require("interop", "supervision")
     import supervision
@@ -46,7 +46,9 @@ def to_supervision(scene: Scene) -> Any:
     )
 
 
-def from_supervision(detections: Any, names: Mapping[int, str] | Sequence[str] | None) -> Scene:
+def from_supervision(
+    detections: Any, names: Mapping[int, str] | Sequence[str] | None, empty: S
+) -> S:
     """`names` gives each class id's label, for detections that have no `class_name`."""
     count, labels = len(detections), detections.data.get("class_name")
     if names is not None and detections.class_id is not None:
@@ -71,7 +73,7 @@ def from_supervision(detections: Any, names: Mapping[int, str] | Sequence[str] |
         for box, label, score, track in rows
     ]
     if (scene := detections.metadata.get("hoikit_scene")) is None:
-        return Scene("", 0, 0, instances, [])
+        return replace(empty, instances=instances)
     moved = {old: new for new, old in enumerate(column(detections.data.get("hoikit_instance")))}
     for old, new in moved.items():
         instances[new].unlabelled = old is not None and scene.instances[old].unlabelled
@@ -89,7 +91,7 @@ def from_supervision(detections: Any, names: Mapping[int, str] | Sequence[str] |
     return result
 
 
-def to_pandas(scenes: Scene | Iterable[Scene]) -> Any:
+def to_pandas(scenes: Annotations | Iterable[Annotations]) -> Any:
     """A frame with a row for each interaction."""
     require("interop", "pandas")
     import pandas
@@ -101,7 +103,7 @@ def to_pandas(scenes: Scene | Iterable[Scene]) -> Any:
 
     rows = [
         (scene.image, scene.frame, scene.time, t.verb, t.score, *side(t.person), *side(t.object))
-        for scene in ([scenes] if isinstance(scenes, Scene) else scenes)
+        for scene in ([scenes] if isinstance(scenes, Annotations) else scenes)
         for t in scene.triplets()
     ]
     return pandas.DataFrame(rows, columns=list(COLUMNS)).astype(COLUMNS)

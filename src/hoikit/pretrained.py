@@ -27,32 +27,32 @@ FASTER_RCNN = "torchvision/fasterrcnn_resnet50_fpn"  # from torchvision's server
 WEIGHTS = ("config.json", "model.safetensors")
 _DISK_ERRORS = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.ENOTDIR
 
-_facts: ContextVar[dict[str, dict[str, Any]] | None] = ContextVar("facts", default=None)
+_lookups: ContextVar[dict[str, dict[str, Any]] | None] = ContextVar("lookups", default=None)
 
 
 @contextmanager
-def remembering(facts: dict[str, dict[str, Any]]) -> Iterator[None]:
-    """Answer `identity` and `read_config` from `facts`, and add to them what had to be looked up.
+def remembering(lookups: dict[str, dict[str, Any]]) -> Iterator[None]:
+    """Answer `identity` and `read_config` from `lookups`, and add to them what had to be looked up.
 
     An export keeps them, so that it opens without the parts that it was made from.
     """
-    token = _facts.set(facts)
+    token = _lookups.set(lookups)
     try:
         yield
     finally:
-        _facts.reset(token)
+        _lookups.reset(token)
 
 
 def _remembered(look_up: Callable[[str], T]) -> Callable[[str], T]:
     @wraps(look_up)
-    def answer(source: str) -> T:
-        facts = _facts.get()
-        known = {} if facts is None else facts.setdefault(source, {})
+    def remembered(source: str) -> T:
+        lookups = _lookups.get()
+        known = {} if lookups is None else lookups.setdefault(source, {})
         if look_up.__name__ not in known:
             known[look_up.__name__] = look_up(source)
         return known[look_up.__name__]
 
-    return answer
+    return remembered
 
 
 def fetch(source: str, *names: str) -> Path:

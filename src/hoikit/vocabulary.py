@@ -14,10 +14,13 @@ from hoikit.tables.delimited import read_rows
 
 if TYPE_CHECKING:
     from hoikit.files import PathLike
-    from hoikit.scene import Scene
+    from hoikit.records import Annotations
 
 Class = tuple[str, str | None]
 """A verb and its object, which is None for an action without one."""
+
+NO_OBJECT = -1
+"""That None in an array of indices."""
 
 NAMES = ("default", "v-coco", "hico-det")
 
@@ -28,8 +31,8 @@ def normalise(name: str) -> str:
     return unicodedata.normalize("NFC", " ".join(name.lower().replace("_", " ").split()))
 
 
-def normalise_class(verb: str, thing: str | None) -> Class:
-    return normalise(verb), normalise(thing or "") or None
+def normalise_class(verb: str, obj: str | None) -> Class:
+    return normalise(verb), normalise(obj or "") or None
 
 
 class Vocabulary:
@@ -37,12 +40,12 @@ class Vocabulary:
 
     def __init__(self, classes: Iterable[Class]) -> None:
         self._classes = tuple(dict.fromkeys(normalise_class(*item) for item in classes))
-        for verb, thing in self._classes:
+        for verb, obj in self._classes:
             if not verb:
-                raise HoikitError(f"the class with object {thing!r} has an empty verb")
+                raise HoikitError(f"the class with object {obj!r} has an empty verb")
 
     @classmethod
-    def from_scenes(cls, scenes: Iterable[Scene]) -> Vocabulary:
+    def from_scenes(cls, scenes: Iterable[Annotations]) -> Vocabulary:
         """The classes that occur, sorted so that the order of the scenes does not matter."""
         found = {normalise_class(*triplet.name) for scene in scenes for triplet in scene.triplets()}
         return cls(sorted(found, key=lambda item: (item[0], item[1] or "")))
@@ -73,7 +76,7 @@ class Vocabulary:
 
     @cached_property
     def objects(self) -> tuple[str, ...]:
-        return tuple(sorted({thing for _, thing in self if thing is not None}))
+        return tuple(sorted({obj for _, obj in self if obj is not None}))
 
     @cached_property
     def index(self) -> Mapping[Class, int]:

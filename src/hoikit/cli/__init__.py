@@ -7,7 +7,7 @@ from glob import glob
 
 import typer
 
-from hoikit.cli import answers, data, deploy, detect, evaluate, language, train
+from hoikit.cli import cache, data, deploy, detect, evaluate, events, language, train
 from hoikit.errors import HoikitError, first_line
 
 app = typer.Typer(
@@ -17,14 +17,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(detect.detect)
-app.command()(answers.events)
-app.command()(answers.search)
+app.command()(events.events)
+app.command()(events.search)
 app.command()(deploy.serve)
 app.command()(deploy.export)
 app.command()(train.train)
 app.command()(evaluate.evaluate)
 app.command()(language.graph)
 app.command()(language.words)
+app.command()(cache.cache)
 app.add_typer(data.app, name="data")
 
 

@@ -14,7 +14,7 @@ def serve(
     host: Annotated[str, typer.Option(help="0.0.0.0 lets other machines in.")] = "127.0.0.1",
     model: Model = "duet",
     vocabulary: options.Vocabulary = None,
-    detector: options.OwnDetector = None,
+    detector: options.OtherDetector = None,
     preset: options.Preset = "default",
     max_upload_mb: Annotated[float, typer.Option(min=0, help="The largest photo.")] = 50,
     max_queue: Annotated[int, typer.Option(min=1, help="Requests held at one time.")] = 32,
@@ -22,10 +22,10 @@ def serve(
 ) -> None:
     """Serve detection over HTTP, with a page to try it on."""
     from hoikit import server
-    from hoikit.inference import load
+    from hoikit.inference import Detector
 
     with server.listen(host, port) as listener:
-        loaded = load(model, device=device, vocabulary=vocabulary, detector=detector, preset=preset)
+        loaded = Detector(options.choices(locals())).compiled()
         server.serve(loaded, listener, max_upload_mb, max_queue)
 
 
@@ -39,6 +39,4 @@ def export(
     from hoikit.inference import exporting
 
     differences = exporting.export(model, output=output, branch=branch, int8=int8)
-    show_table(
-        ["network", "greatest difference"], [(n, f"{d:.1e}") for n, d in differences.items()]
-    )
+    show_table(["network", "difference"], [(n, f"{d:.1e}") for n, d in differences.items()])

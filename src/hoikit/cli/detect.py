@@ -20,7 +20,7 @@ def detect(
     ],
     model: options.Model = "duet",
     vocabulary: options.Vocabulary = None,
-    phrase: options.Phrases = None,
+    phrases: options.Phrases = None,
     threshold: options.Threshold = None,
     boxes: Annotated[
         Path | None, typer.Option(help="Your own boxes: a label file, or COCO results.")
@@ -28,7 +28,7 @@ def detect(
     class_ids: Annotated[
         str | None, typer.Option(help="How COCO results number their objects: 1-90, 1-80 or 0-79.")
     ] = None,
-    detector: options.OwnDetector = None,
+    detector: options.OtherDetector = None,
     preset: options.Preset = "default",
     branch: options.Branch = None,
     stride: options.Stride = 1,
@@ -39,12 +39,11 @@ def detect(
     device: Device = "auto",
 ) -> None:
     """Find interactions. A terminal gets a table; a pipe or a file gets scenes."""
-    from hoikit.inference.job import DetectionJob
+    from hoikit.apps.batch.job import DetectionJob
 
     job = DetectionJob(
-        inputs, output, draw, boxes=boxes, class_ids=class_ids, stride=stride, resume=resume,
-        overwrite=overwrite, model=model, device=device, vocabulary=vocabulary, phrases=phrase,
-        threshold=threshold, branch=branch, detector=detector, preset=preset,
+        inputs, options.choices(locals()), output, draw,
+        boxes=boxes, class_ids=class_ids, stride=stride, resume=resume, overwrite=overwrite,
     )  # fmt: skip
     job.run(_show if sys.stdout.isatty() else None)
     if job.failures:

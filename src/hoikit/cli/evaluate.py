@@ -7,7 +7,10 @@ from typing import Annotated, Any
 
 from typer import Option
 
+import hoikit
 from hoikit.cli.options import AsJson, Coco, ImageLabels, Images, Overwrite, show_table
+
+_NO_MEANS = "per_class", "zero_shot", "comparison", "lost"
 
 
 def evaluate(
@@ -18,7 +21,7 @@ def evaluate(
         str | None,
         Option(
             help="pair: the classes that the truth labels exhaustively, as a name or a CSV. By "
-            "default the vocabulary.csv beside it, or else the classes that occur in it.",
+            "default the vocabulary.csv beside it, or else the classes that occur in it."
         ),
     ] = None,
     least: Annotated[int, Option(min=0, help="pair: skip verbs with fewer labelled pairs.")] = 3,
@@ -38,26 +41,8 @@ def evaluate(
     overwrite: Overwrite = False,
 ) -> None:
     """Score predictions against labels, as average precision in percent."""
-    from hoikit import evaluation
-
-    result = evaluation.evaluate(
-        truth,
-        predictions,
-        protocol=protocol,
-        vocabulary=vocabulary,
-        least=least,
-        by=by,
-        image_labels=image_labels,
-        split=split,
-        variant=variant,
-        coco=coco,
-        images=images,
-        bootstrap=bootstrap,
-        compare=compare,
-        report=report,
-        training=training,
-        overwrite=overwrite,
-    )
+    arguments = {name: value for name, value in locals().items() if name != "as_json"}
+    result = hoikit.evaluate(**arguments)
     if as_json:
         print(json.dumps(result, indent=2))
         return
@@ -101,10 +86,5 @@ def _means(tree: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, float]
     for key, value in tree.items():
         if isinstance(value, float):
             yield prefix + key, value
-        elif isinstance(value, dict) and key not in (
-            "per_class",
-            "zero_shot",
-            "comparison",
-            "lost",
-        ):
+        elif isinstance(value, dict) and key not in _NO_MEANS:
             yield from _means(value, f"{prefix}{key}.")

@@ -31,7 +31,7 @@ def graph(
 
 def words(
     name: Annotated[str, typer.Argument(help='A word or a name, such as "kiss" or "sit on".')],
-    thing: Annotated[
+    obj: Annotated[
         str | None, typer.Argument(metavar="OBJECT", help="The object, if it is a verb.")
     ] = None,
     source: Annotated[
@@ -48,7 +48,7 @@ def words(
     from hoikit.language.words import WordSettings, open_words
     from hoikit.vocabulary import Vocabulary
 
-    classes, random = Vocabulary([(name, thing)]), np.random.default_rng(0)
+    classes, random = Vocabulary([(name, obj)]), np.random.default_rng(0)
     space = open_words(WordSettings(source or pretrained.MINILM, contextual=False))
     composer = Composer(classes, space, CompositionSettings(count, similarity))
     for word in filter(None, classes.classes[0]):

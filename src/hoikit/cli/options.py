@@ -1,9 +1,9 @@
 """Options and output that several commands share."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -13,13 +13,12 @@ Vocabulary = Annotated[
     str | None, typer.Option(help="The classes to score: a name, or a CSV of verb and object.")
 ]
 Phrases = Annotated[
-    list[str] | None, typer.Option(help='Score only these, such as "person feed giraffe".')
+    list[str] | None, typer.Option("--phrase", help='Score only these, such as "ride horse".')
 ]
 Threshold = Annotated[
-    float | None,
-    typer.Option(help="The least score to keep; 0 for evaluation. Default: the model's own."),
+    float | None, typer.Option(help="The least score; 0 for evaluation. Default: the model's.")
 ]
-OwnDetector = Annotated[
+OtherDetector = Annotated[
     str | None, typer.Option(help="Another transformers object detector: a name or a folder.")
 ]
 Preset = Annotated[str, typer.Option(help="fast, default or accurate.")]
@@ -33,6 +32,13 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")
 Coco = Annotated[Path | None, typer.Option(help="The COCO instances that V-COCO labels refer to.")]
 Images = Annotated[Path | None, typer.Option(help="The photos' folder, if it is not found.")]
 ImageLabels = Annotated[Path | None, typer.Option(help="HICO-DET's anno.mat.")]
+
+
+def choices(given: Mapping[str, Any]) -> Any:
+    """Those of a command's parameters that choose the model."""
+    from hoikit.inference.opening import Choices
+
+    return Choices(**{name: given[name] for name in Choices._fields if name in given})
 
 
 def printable(text: str) -> str:

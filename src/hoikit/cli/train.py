@@ -1,11 +1,13 @@
 """hoikit train"""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from hoikit.cli.options import Device
+import hoikit
+from hoikit.cli.options import Device, OtherDetector
 
 
 def train(
@@ -21,26 +23,12 @@ def train(
     start: Annotated[
         str | None, typer.Option(help="For duet: a trained folder to start from, or 'scratch'.")
     ] = None,
+    detector: OtherDetector = None,
     settings: Annotated[
         list[str] | None, typer.Option("--set", help="Change the recipe: key=value.")
     ] = None,
     device: Device = "auto",
 ) -> None:
     """Train a model."""
-    import msgspec
-
-    from hoikit import training
-
-    report = training.train(
-        recipe,
-        data=data,
-        output=output,
-        val=val,
-        boxes_only=boxes_only or (),
-        epochs=epochs,
-        resume=resume,
-        start=start,
-        settings=settings or (),
-        device=device,
-    )
-    print(msgspec.json.format(msgspec.json.encode(report).decode()))
+    arguments = {name: value for name, value in locals().items() if value is not None}
+    print(json.dumps(hoikit.train(**arguments), indent=2, ensure_ascii=False))

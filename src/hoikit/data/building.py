@@ -17,6 +17,11 @@ def continuous(box: Sequence[float], offset: Box) -> Box:
     return x1 + offset[0], y1 + offset[1], x2 + offset[2], y2 + offset[3]
 
 
+def from_corner(box: Box) -> Box:
+    x, y, width, height = box
+    return x, y, x + width, y + height
+
+
 def native(box: Box, offset: Box) -> Box:
     """The inverse of `continuous`, without the noise that the subtraction leaves."""
     x1, y1, x2, y2 = (round(float(v) - shift, 9) for v, shift in zip(box, offset, strict=True))
@@ -30,9 +35,9 @@ class SceneBuilder:
         self.scene = scene
         self._known: dict[tuple[object, ...], int] = {}
 
-    def add(self, person: Instance, verb: str, thing: Instance | None, score: float | None) -> None:
+    def add(self, person: Instance, verb: str, obj: Instance | None, score: float | None) -> None:
         first = self._index(person)
-        second = None if thing is None else self._index(thing)
+        second = None if obj is None else self._index(obj)
         self.scene.interactions.append(Interaction(first, verb, second, score))
 
     def _index(self, instance: Instance) -> int:

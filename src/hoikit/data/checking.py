@@ -90,11 +90,11 @@ def _in_scene(scene: Scene, vocabulary: Vocabulary, boxes_only: bool) -> Iterato
             yield Problem("empty box", f"{field} has no area")
         elif min(x1, y1) < -SLACK or (all(size) and max(x2 - size[0], y2 - size[1]) > SLACK):
             yield Problem("outside box", f"{field} leaves the image")
-    for number, (person, verb, thing, _) in enumerate(scene.triplets()):
+    for number, (person, verb, obj, _) in enumerate(scene.triplets()):
         if person.label != "person":
             yield Problem("not a person", f"interactions[{number}].person: is a {person.label!r}")
-        if thing and (verb, thing.label) not in vocabulary:
-            cause = f"'{verb} {thing.label}' is not in vocabulary.csv, so training ignores it"
+        if obj and (verb, obj.label) not in vocabulary:
+            cause = f"'{verb} {obj.label}' is not in vocabulary.csv, so training ignores it"
             yield Problem("unlisted class", f"interactions[{number}]: {cause}")
 
 

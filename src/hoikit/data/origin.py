@@ -78,9 +78,7 @@ class Origin:
         return next(filter(os.path.isfile, images), None)
 
     def _candidates(self, part: str) -> list[Path]:
-        """Nearest first. Splits may reuse a name, so only the label file's own split is
-        searched.
-        """
+        """Nearest first. Splits may reuse a name, so only the label file's split counts."""
         named = re.findall("trainval|train|val|test", Path(self.path).name.lower())
         parts = [part, "", *named, *(["trainval"] if {"train", "val"} & {*named} else ())]
         parts += ["train"] if "trainval" in named else []

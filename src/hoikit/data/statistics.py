@@ -16,16 +16,13 @@ def stats(scenes: Iterable[Scene]) -> dict[str, Any]:
     totals = Counter({"images": 0, "images_without_interactions": 0, "instances": 0})
     verbs, objects, classes = Counter[str](), Counter[str](), Counter[str]()
     for scene in scenes:
-        totals.update(
-            images=1,
-            images_without_interactions=int(not scene.interactions),
-            instances=len(scene.instances),
-        )
-        for _, verb, thing, _ in scene.triplets():
+        totals.update(images=1, images_without_interactions=int(not scene.interactions))
+        totals.update(instances=len(scene.instances))
+        for _, verb, obj, _ in scene.triplets():
             verbs[verb] += 1
-            classes[f"{verb} {thing.label}" if thing else verb] += 1
-            if thing:
-                objects[thing.label] += 1
+            classes[f"{verb} {obj.label}" if obj else verb] += 1
+            if obj:
+                objects[obj.label] += 1
     return {
         **totals,
         "interactions": verbs.total(),

@@ -1,9 +1,7 @@
 """A scene drawn on its photo."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -15,9 +13,7 @@ from hoikit.drawing.pairs import Pair, ranked_pairs
 from hoikit.errors import HoikitError
 from hoikit.media import ImageSource, read_photo
 from hoikit.outputs import DRAWING
-
-if TYPE_CHECKING:
-    from hoikit.scene import Scene
+from hoikit.records import Annotations
 
 # One for each pair that can be drawn; all are light enough to carry dark text.
 COLOURS = (
@@ -40,7 +36,7 @@ class _Figure(NamedTuple):
         return (self.start[0] + self.end[0]) / 2, (self.start[1] + self.end[1]) / 2
 
 
-def draw(scene: Scene, image: ImageSource) -> Image.Image:
+def draw(scene: Annotations, image: ImageSource) -> Image.Image:
     """A copy of the image with the scene's best pairs on it, and a count of those left out.
 
     People are outlined in white. A pair's object, link and label share a colour.
@@ -53,14 +49,14 @@ def draw(scene: Scene, image: ImageSource) -> Image.Image:
     if not pairs:
         return picture
     canvas = Canvas(picture)
-    corners = _corners(scene, picture.size)
-    figures = [_figure(scene, corners, *both) for both in zip(pairs, COLOURS, strict=False)]
-    places = _arrange(canvas, figures, corners, reserved=[])
+    xyxy = _xyxy(scene, picture.size)
+    figures = [_figure(scene, xyxy, *both) for both in zip(pairs, COLOURS, strict=False)]
+    places = _arrange(canvas, figures, xyxy, reserved=[])
     if len(places) < len(pairs):
         # Room for the count is kept at its widest, since keeping it can change the count.
         _, widest = _remainder(canvas, len(pairs))
-        places = _arrange(canvas, figures, corners, reserved=[widest])
-    _paint(canvas, figures[: len(places)], places, corners)
+        places = _arrange(canvas, figures, xyxy, reserved=[widest])
+    _paint(canvas, figures[: len(places)], places, xyxy)
     if len(places) < len(pairs):
         note, place = _remainder(canvas, len(pairs) - len(places))
         if min(place) >= 0:  # a tiny picture has no room even for this
@@ -68,21 +64,21 @@ def draw(scene: Scene, image: ImageSource) -> Image.Image:
     return picture
 
 
-def _corners(scene: Scene, size: Size) -> np.ndarray:
+def _xyxy(scene: Annotations, size: Size) -> np.ndarray:
     """(N, 4) boxes in the picture's pixels, cut to its edges."""
     points = np.array([instance.box for instance in scene.instances]).reshape(-1, 2, 2)
     stated = scene.width or size[0], scene.height or size[1]
     return (points * size / stated).clip(0, size).reshape(-1, 4)
 
 
-def _figure(scene: Scene, corners: np.ndarray, pair: Pair, colour: str) -> _Figure:
-    x1, y1, x2, y2 = corners[pair.person]
+def _figure(scene: Annotations, xyxy: np.ndarray, pair: Pair, colour: str) -> _Figure:
+    x1, y1, x2, y2 = xyxy[pair.person]
     if pair.object is None:
         top = ((x1 + x2) / 2, y1)
         return _Figure(pair, Label(pair.rows(), "", colour), top, top)
     label = Label(pair.rows(), scene.instances[pair.object].label, colour)
-    torso = ((x1 + x2) / 2, max((y1 + y2) / 2, _chin(corners[pair.person])))
-    return _Figure(pair, label, torso, tuple(boxes.centre(corners[pair.object])))
+    torso = ((x1 + x2) / 2, max((y1 + y2) / 2, _chin(xyxy[pair.person])))
+    return _Figure(pair, label, torso, tuple(boxes.centre(xyxy[pair.object])))
 
 
 def _chin(person: np.ndarray) -> float:
@@ -92,19 +88,19 @@ def _chin(person: np.ndarray) -> float:
 
 
 def _arrange(
-    canvas: Canvas, figures: Sequence[_Figure], corners: np.ndarray, reserved: list[Rectangle]
+    canvas: Canvas, figures: Sequence[_Figure], xyxy: np.ndarray, reserved: list[Rectangle]
 ) -> list[Rectangle]:
     """Places for the labels that fit, clear of faces, small objects and the links."""
     avoid = set()
     reach = canvas.em / 2
     for pair, _label, start, end in figures:
-        x1, y1, x2, _ = corners[pair.person]
+        x1, y1, x2, _ = xyxy[pair.person]
         side = (x2 - x1) / 5
-        avoid.add((x1 + side, y1, x2 - side, _chin(corners[pair.person])))
+        avoid.add((x1 + side, y1, x2 - side, _chin(xyxy[pair.person])))
         along = np.linspace(start, end, 5)
         avoid.update((x - reach, y - reach, x + reach, y + reach) for x, y in along)
-        if pair.object is not None and boxes.area(corners[pair.object]) < (8 * canvas.em) ** 2:
-            avoid.add(tuple(corners[pair.object]))
+        if pair.object is not None and boxes.area(xyxy[pair.object]) < (8 * canvas.em) ** 2:
+            avoid.add(tuple(xyxy[pair.object]))
     sizes = [canvas.measure(figure.label) for figure in figures]
     anchors = [figure.anchor for figure in figures]
     return place_labels(sizes, anchors, canvas.image.size, canvas.stroke, sorted(avoid), reserved)
@@ -119,7 +115,7 @@ def _remainder(canvas: Canvas, count: int) -> tuple[Label, Rectangle]:
 
 
 def _paint(
-    canvas: Canvas, figures: Sequence[_Figure], places: Sequence[Rectangle], corners: np.ndarray
+    canvas: Canvas, figures: Sequence[_Figure], places: Sequence[Rectangle], xyxy: np.ndarray
 ) -> None:
     """Boxes, then links, then labels, so that nothing crosses the text."""
     outlines = {figure.pair.person: PERSON_COLOUR for figure in figures}
@@ -128,7 +124,7 @@ def _paint(
         if pair.object is not None:
             outlines.setdefault(pair.object, label.colour)
     for index, colour in outlines.items():
-        canvas.box(corners[index], colour)
+        canvas.box(xyxy[index], colour)
     for figure, (x1, y1, x2, y2) in zip(figures, places, strict=True):
         canvas.line(figure.anchor, ((x1 + x2) / 2, (y1 + y2) / 2), figure.label.colour, weight=0.6)
         canvas.dot(figure.anchor, figure.label.colour, weight=0.6)

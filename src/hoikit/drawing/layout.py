@@ -53,8 +53,8 @@ def _spots(size: Size, anchor: Point, picture: Size, margin: int) -> np.ndarray:
             return np.empty((0, 4), int)
         centred = np.clip(middle - side / 2, margin, last)
         starts.append(np.append(np.linspace(margin, last, _STEPS), centred).astype(int))
-    corners = np.stack(np.meshgrid(*starts), axis=-1).reshape(-1, 2)
-    return np.concatenate([corners, corners + size], axis=1)
+    xyxy = np.stack(np.meshgrid(*starts), axis=-1).reshape(-1, 2)
+    return np.concatenate([xyxy, xyxy + size], axis=1)
 
 
 def _cost(spots: np.ndarray, anchor: Point, precious: np.ndarray) -> np.ndarray:

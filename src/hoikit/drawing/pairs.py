@@ -1,11 +1,8 @@
 """A scene's interactions grouped by pair, and the words on each pair's label."""
 
-from __future__ import annotations
+from typing import NamedTuple
 
-from typing import TYPE_CHECKING, NamedTuple
-
-if TYPE_CHECKING:
-    from hoikit.scene import Scene
+from hoikit.records import Annotations
 
 MAX_VERBS = 4
 
@@ -27,9 +24,9 @@ class Pair(NamedTuple):
         return rows
 
 
-def ranked_pairs(scene: Scene) -> list[Pair]:
+def ranked_pairs(scene: Annotations) -> list[Pair]:
     """Pairs in order of their best verb. An interaction without a score counts as certain."""
     verbs: dict[tuple[int, int | None], dict[str, float | None]] = {}
     for link in sorted(scene.interactions, key=lambda x: -1 if x.score is None else -x.score):
         verbs.setdefault((link.person, link.object), {}).setdefault(link.verb, link.score)
-    return [Pair(person, thing, scores) for (person, thing), scores in verbs.items()]
+    return [Pair(person, obj, scores) for (person, obj), scores in verbs.items()]

@@ -1,11 +1,8 @@
 """Several drawn scenes on one page."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
@@ -13,15 +10,13 @@ from hoikit.drawing import draw
 from hoikit.drawing.canvas import INK, printable
 from hoikit.errors import HoikitError
 from hoikit.media import read_photo
-
-if TYPE_CHECKING:
-    from hoikit.scene import Scene
+from hoikit.records import Annotations
 
 CELL, CAPTION, MARGIN = (400, 300), 24, 8
 MOST_SCENES = 400
 
 
-def contact_sheet(scenes: Sequence[Scene]) -> Image.Image:
+def contact_sheet(scenes: Sequence[Annotations]) -> Image.Image:
     """The scenes in reading order, each above its number and its file's name."""
     if len(scenes) > MOST_SCENES:
         raise HoikitError(f"a contact sheet holds at most {MOST_SCENES} photos")

@@ -111,9 +111,7 @@ def evaluate(
 
 
 class Judged(NamedTuple):
-    """Each in-vocabulary prediction, by verb and falling score, and the number of labelled
-    pairs.
-    """
+    """Each in-vocabulary prediction, by verb and falling score; and the labelled pairs."""
 
     scores: np.ndarray
     correct: np.ndarray
@@ -162,7 +160,7 @@ def _count(training: PathLike, outcome: Outcome, coco: PathLike | None) -> list[
     """Training pairs for each of the headline's classes, under whichever name it gives them."""
     counts = Counter[str]()
     for scene in read_scenes(training, part="train", coco=coco):
-        for _, verb, thing, _ in scene.triplets():
-            counts.update([verb, f"{verb} {thing.label}"] if thing else [verb])
+        for _, verb, obj, _ in scene.triplets():
+            counts.update([verb, f"{verb} {obj.label}"] if obj else [verb])
     counts.update({ROLES[role]: counts[verb] for verb, role in ROLE_OF_VERB.items()})
     return [counts[name] for name in next(iter(outcome.means.values())).ranking.names]

@@ -43,7 +43,7 @@ def classify(ranking: Ranking, labels: Pairs) -> np.ndarray:
     return np.select(tests, [RIGHT, 4, 0, 1, 2], 3)
 
 
-def losses(mean: Mean, kinds: np.ndarray) -> dict[str, float]:
+def losses(mean: Mean, errors: np.ndarray) -> dict[str, float]:
     """The points of mAP that each kind of mistake costs. With the mAP, they add up to 100.
 
     Mending one kind gains more or less depending on which others are mended already, so each gain
@@ -52,7 +52,7 @@ def losses(mean: Mean, kinds: np.ndarray) -> dict[str, float]:
     ranking, count = mean.ranking, len(KINDS)
     gains = np.zeros(count)
     for mended in product([False, True], repeat=count - 1):
-        curves = ranking.curves(~np.append(mended, False)[kinds])
+        curves = ranking.curves(~np.append(mended, False)[errors])
         for unmissed in (False, True):
             values = [
                 np.nan if not positives

@@ -36,10 +36,10 @@ class Predictions:
         """Those in the protocol's classes. A file with none is for another benchmark."""
         known = self.pairs.map_classes(is_known, bool)
         if len(known) and not known.any():
-            verb, thing = self.pairs.classes[self.pairs.kinds[0]]
+            verb, obj = self.pairs.classes[self.pairs.class_ids[0]]
             raise HoikitError(
                 f"{self.source}: {name_of(truth.scenes[self.pairs.images[0]])}: verb and label: "
-                f"{verb!r} with {thing!r} is not a class of this protocol, nor is any other"
+                f"{verb!r} with {obj!r} is not a class of this protocol, nor is any other"
             )
         return self.pairs.where(np.asarray(known))
 

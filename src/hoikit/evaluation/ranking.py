@@ -69,9 +69,7 @@ def ranked(
     close: np.ndarray,
     labels: tuple[np.ndarray, np.ndarray],
 ) -> Ranking:
-    """Rank predictions, and let the best close one claim each target. `labels` is (images,
-    classes).
-    """
+    """Let the best close prediction claim each target. `labels` is (images, classes)."""
     order = rank(classes, found.scores, found.images)
     correct = claim(order, target, close)
     return Ranking(names, found.where(order), classes[order], correct[order], close[order], *labels)
@@ -88,21 +86,21 @@ def match_pairs(
     `names`, or -1 to leave it out. With `same_object`, the objects' labels must agree too.
     """
     truth, found = (pairs.where(pairs.map_classes(number) >= 0) for pairs in (truth, found))
-    kinds: dict[Any, int] = {}
+    keys: dict[Any, int] = {}
     for item in truth.classes + found.classes:
-        kinds.setdefault(item if same_object else number(item), len(kinds))
+        keys.setdefault(item if same_object else number(item), len(keys))
 
     def groups(pairs: Pairs) -> np.ndarray:
-        kind = pairs.map_classes(lambda item: kinds[item if same_object else number(item)])
-        return pairs.images.astype(np.int64) * len(kinds) + kind
+        group = pairs.map_classes(lambda item: keys[item if same_object else number(item)])
+        return pairs.images.astype(np.int64) * len(keys) + group
 
-    target, overlap = nearest(
+    target, iou = nearest(
         groups(found),
         groups(truth),
         lambda rows, labels: pair_iou(found.pair_boxes(rows), truth.pair_boxes(labels)),
     )
     labels = truth.images, truth.map_classes(number)
-    return ranked(names, found, found.map_classes(number), target, overlap >= MIN_IOU, labels)
+    return ranked(names, found, found.map_classes(number), target, iou >= MIN_IOU, labels)
 
 
 class Mean(NamedTuple):
@@ -116,11 +114,8 @@ class Mean(NamedTuple):
         """Classes with no positives have no AP, and are left out."""
         counted = (self.weights > 0) & ~np.isnan(values)
         weights = self.weights[counted].astype(float)
-        return (
-            sum((values[counted] * weights).tolist()) / float(weights.sum())
-            if len(weights)
-            else None
-        )
+        total = sum((values[counted] * weights).tolist())
+        return total / float(weights.sum()) if len(weights) else None
 
 
 @dataclass

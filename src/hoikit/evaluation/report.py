@@ -13,7 +13,7 @@ from PIL import Image
 
 from hoikit.errors import HoikitError
 from hoikit.evaluation import diagnosis
-from hoikit.evaluation.precision import best_precisions
+from hoikit.evaluation.average_precision import best_precisions
 from hoikit.evaluation.protocols import Protocol
 from hoikit.evaluation.ranking import Outcome, Ranking
 from hoikit.files import PathLike, atomic
@@ -54,10 +54,10 @@ def write_report(
     shown = np.flatnonzero((mean.weights > 0) & (ranking.positives > 0))
     counts = ranking.positives if training is None else np.array(training)
     counted = "labelled pairs here" if training is None else "training pairs"
-    kinds = diagnosis.classify(ranking, protocol.labels)
-    lost, curves = diagnosis.losses(mean, kinds), _curves(ranking)
+    errors = diagnosis.classify(ranking, protocol.labels)
+    lost, curves = diagnosis.losses(mean, errors), _curves(ranking)
     sizes = [
-        *np.bincount(kinds + 1, minlength=6)[1:],
+        *np.bincount(errors + 1, minlength=6)[1:],
         ranking.positives.sum() - ranking.correct.sum(),
     ]
     figures = [
@@ -96,7 +96,7 @@ The sections below explain the figure <i>{escape(name)}</i>.</p>
 <div class="two">{plots}</div>
 <h2>The worst mistakes</h2>
 <p>The top false positives, one a photo: the prediction on the left, the labels on the right.</p>
-{"".join(_mistakes(ranking, kinds, protocol.truth.scenes)) or "<p>There are none.</p>"}
+{"".join(_mistakes(ranking, errors, protocol.truth.scenes)) or "<p>There are none.</p>"}
 <h2>Classes, worst first</h2>
 {_table(["class", "AP", counted, "precision against recall"], classes)}
 </html>"""
@@ -163,14 +163,14 @@ def _recall_plot(curves: np.ndarray) -> str:
     return _plot(figure, "Precision against recall")
 
 
-def _mistakes(ranking: Ranking, kinds: np.ndarray, scenes: list[Scene]) -> Iterable[str]:
-    found, wrong = ranking.found, np.flatnonzero(kinds != diagnosis.RIGHT)
+def _mistakes(ranking: Ranking, errors: np.ndarray, scenes: list[Scene]) -> Iterable[str]:
+    found, wrong = ranking.found, np.flatnonzero(errors != diagnosis.RIGHT)
     wrong = wrong[np.argsort(-found.scores[wrong], kind="stable")]
     for row in wrong[np.sort(np.unique(found.images[wrong], return_index=True)[1])[:MISTAKES]]:
-        truth, (verb, thing) = scenes[found.images[row]], found.classes[found.kinds[row]]
+        truth, (verb, obj) = scenes[found.images[row]], found.classes[found.class_ids[row]]
         boxes = found.boxes[found.ends[row]].tolist()
-        instances = [Instance(boxes[0], "person"), Instance(boxes[1], thing or "object")]
-        links = [Interaction(0, verb, 1 if thing else None, float(found.scores[row]))]
+        instances = [Instance(boxes[0], "person"), Instance(boxes[1], obj or "object")]
+        links = [Interaction(0, verb, 1 if obj else None, float(found.scores[row]))]
         try:
             photo, width, height, _ = read_photo(truth.image, PICTURE_SIDE)
             absent = ""
@@ -185,7 +185,7 @@ def _mistakes(ranking: Ranking, kinds: np.ndarray, scenes: list[Scene]) -> Itera
         for scene, description in ((guess, "prediction"), (truth, "labels")):
             scene.draw(photo).save(data := io.BytesIO(), "JPEG", quality=85)
             pictures += _embedded(data, "jpeg", description)
-        kind = list(diagnosis.KINDS)[kinds[row]]
+        kind = list(diagnosis.KINDS)[errors[row]]
         caption = escape(f"{guess} in {Path(truth.image).name}{absent}")
         yield f'<figure><div class="two">{pictures}</div>'
         yield f"<figcaption><b>{kind}</b>: {caption}</figcaption></figure>"

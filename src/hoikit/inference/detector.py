@@ -8,20 +8,23 @@ from contextlib import closing
 from difflib import get_close_matches
 from functools import lru_cache
 from pathlib import Path
+from typing import Self
 
+from hoikit import pretrained
 from hoikit.errors import HoikitError
 from hoikit.files import PathLike, stamp
-from hoikit.inference.opening import OpenModel, open_model
-from hoikit.inference.own_boxes import BoxFile, BoxSource, box_finder
-from hoikit.inference.own_detector import OwnDetector
+from hoikit.inference.box_files import BoxFile, BoxSource, box_finder
+from hoikit.inference.opening import Choices, open_model
 from hoikit.inference.panoramas import tiled
 from hoikit.inference.sources import Source, Sources, expand
 from hoikit.inference.tracking import Tracker
 from hoikit.language.parsing import object_name, parse_phrase
 from hoikit.media import ImageSource, Photo, read_photo
+from hoikit.models.detectors import Detections, DetectorSettings, open_detector
+from hoikit.models.detectors.given import as_given, coco_name
 from hoikit.models.prediction import Predict, Prediction
-from hoikit.models.vision.detector import SATURATED
-from hoikit.overlap import overlap
+from hoikit.runtime import open_backend
+from hoikit.runtime.streams import in_streams
 from hoikit.scene import Scene
 from hoikit.video import Frame, Video
 from hoikit.vocabulary import Class, Vocabulary
@@ -30,6 +33,7 @@ log = logging.getLogger(__name__)
 
 VocabularySource = PathLike | Vocabulary | None
 Phrases = str | Sequence[str] | None
+Boxes = BoxSource | None
 Scorer = Callable[[Photo, str, int | None], Prediction]  # a photo, its path and its frame number
 
 
@@ -50,14 +54,8 @@ def load(
     call. `branch` chooses which of a PhraseHOI's branches answers: "hoi" or "phrase". `detector`
     names another object detector, and `preset` ("fast" or "accurate") resizes the model's own.
     """
-    if threshold is not None:
-        _checked(threshold)
-    opened = open_model(model, device, branch, preset)
-    finder = None if detector is None else OwnDetector(os.fspath(detector), device)
-    loaded = Detector(opened, threshold, vocabulary, phrases, finder)
-    if finder is None:  # or else the model's own detector may never be needed
-        opened.backend.prepare()
-    return loaded
+    choices = Choices(model, device, vocabulary, phrases, threshold, branch, detector, preset)
+    return Detector(choices).compiled()
 
 
 def _checked(threshold: float) -> float:
@@ -75,26 +73,31 @@ def tell(path: str, photo: Photo, notes: Iterable[str]) -> None:
 class Detector:
     """Finds interactions. Photos are never padded to one size, so no result depends on another."""
 
-    def __init__(
-        self,
-        model: OpenModel,
-        threshold: float | None = None,
-        vocabulary: VocabularySource = None,
-        phrases: Phrases = None,
-        finder: OwnDetector | None = None,
-    ) -> None:
-        self.model, self._predictor, self.finder = model, model.predictor, finder
-        if finder and model.predictor.labels is None:
-            raise HoikitError("this model finds its own boxes, so it takes no other detector")
-        self._own = Vocabulary(model.config.vocabulary)
-        self._labels = finder.labels if finder else model.predictor.labels
-        self._short_side = (finder or model.predictor).short_side
-        self.width = 1 if finder else model.backend.width  # a tokenizer cannot be shared by threads
+    def __init__(self, choices: Choices) -> None:
+        if choices.threshold is not None:
+            _checked(choices.threshold)
+        self.choices, self.model, other = choices, open_model(choices), None
+        self._predictor, model = self.model.predictor, self.model
+        if choices.detector is not None:
+            self._refuse_boxes()
+            settings = DetectorSettings(pretrained.pin(os.fspath(choices.detector)), 800, 1333)
+            other = open_detector(settings, open_backend(choices.device))
+        self.other = other
+        self._own, boxer = Vocabulary(model.config.vocabulary), other or model.predictor.detector
+        self.labels = boxer.labels if boxer else None  # None if it finds whatever a class names
+        if other and other.labels:
+            self.labels = tuple(map(coco_name, other.labels))
+        self.short_side = (other or model.predictor).short_side
         self._prepared = lru_cache(maxsize=8)(self._prepare)
         self._box_file = lru_cache(maxsize=1)(self._read_box_file)  # for a loop over `detect`
-        self._typed = phrases is not None
-        self.vocabulary = self._classes(vocabulary, phrases, self._own)
-        self.threshold = model.config.threshold if threshold is None else threshold
+        self.vocabulary = self._classes(choices.vocabulary, choices.phrases, self._own)
+        self.threshold = model.config.threshold if choices.threshold is None else choices.threshold
+
+    def compiled(self) -> Self:
+        """Finish loading now, unless the model's own detector may never be needed."""
+        if self.other is None:
+            self.model.backend.prepare()
+        return self
 
     def detect(
         self,
@@ -103,7 +106,7 @@ class Detector:
         vocabulary: VocabularySource = None,
         phrases: Phrases = None,
         threshold: float | None = None,
-        boxes: BoxSource | None = None,
+        boxes: Boxes = None,
         class_ids: str | None = None,
     ) -> Scene:
         """The scene in one path, PIL image or RGB array.
@@ -122,7 +125,7 @@ class Detector:
         vocabulary: VocabularySource = None,
         phrases: Phrases = None,
         threshold: float | None = None,
-        boxes: BoxSource | None = None,
+        boxes: Boxes = None,
         class_ids: str | None = None,
         stride: int = 1,
         on_error: Callable[[HoikitError], object] | None = None,
@@ -136,7 +139,7 @@ class Detector:
         if stride < 1:
             raise HoikitError(f"the stride must be at least 1, not {stride}")
         failures: list[str] = []
-        report = on_error or (lambda error: failures.append(str(error)))
+        report = (lambda error: failures.append(str(error))) if on_error is None else on_error
         # An iterator may wait for its next photo, or fill one array again, so it is not read ahead.
         finite, expanded = isinstance(sources, Sized | os.PathLike), expand(sources, report)
         if finite and isinstance(boxes, str | os.PathLike):
@@ -149,7 +152,7 @@ class Detector:
                 return self._watch(source, score, least, stride, Tracker(), 0)
             return [self._describe(source, score, least)]
 
-        for scenes in overlap(look, expanded, self.width if finite else 1):
+        for scenes in in_streams(look, expanded, self.model.backend if finite else None):
             try:
                 yield from scenes()
             except HoikitError as error:
@@ -174,18 +177,18 @@ class Detector:
         file.check([os.fspath(s) for s in sources if isinstance(s, str | os.PathLike)])
         return file
 
-    def _read_box_file(self, path: PathLike, class_ids: str | None, _: str = "") -> BoxFile:
-        return BoxFile(path, class_ids, self._predictor.recognise)
+    def _read_box_file(self, path: PathLike, class_ids: str | None, _: object = None) -> BoxFile:
+        return BoxFile(path, class_ids, self._predictor.classify)
 
     def parse(self, phrase: str) -> Class:
         """The verb and the object that this model reads in a phrase, if it can score them."""
-        name = parse_phrase(phrase, self._own, self._labels or ())
-        self._refuse(name, self._obstacle(name, given=False))
+        name = parse_phrase(phrase, self._own, self.labels or ())
+        self._refuse(name, self._why_unscorable(name, given=False))
         return name
 
     def _describe(self, image: ImageSource, score: Scorer, least: float) -> Scene:
         path = os.fspath(image) if isinstance(image, str | os.PathLike) else ""
-        photo = read_photo(image, self._short_side)
+        photo = read_photo(image, self.short_side)
         found = score(photo, path, None)
         tell(path, photo, found.notes)
         scene = found.scene(path, photo.width, photo.height, least)
@@ -198,8 +201,8 @@ class Detector:
             return frame, score(frame.photo, video.name, frame.number)
 
         told: set[str] = set()
-        with closing(video.frames(self._short_side, stride, first)) as frames:
-            for result in overlap(look, frames, self.width if video.is_file else 1):
+        with closing(video.frames(self.short_side, stride, first)) as frames:
+            for result in in_streams(look, frames, self.model.backend if video.is_file else None):
                 frame, found = result()
                 tell(video.name, frame.photo, {*found.notes} - told)
                 told.update(found.notes)
@@ -216,49 +219,47 @@ class Detector:
         if vocabulary is not None:
             raise HoikitError("give either phrases or a vocabulary, not both")
         texts = [phrases] if isinstance(phrases, str) else phrases
-        return Vocabulary(parse_phrase(text, self._own, self._labels or ()) for text in texts)
+        return Vocabulary(parse_phrase(text, self._own, self.labels or ()) for text in texts)
 
     def _scorer(
-        self,
-        vocabulary: VocabularySource,
-        phrases: Phrases,
-        boxes: BoxSource | None,
-        class_ids: str | None,
+        self, vocabulary: VocabularySource, phrases: Phrases, boxes: Boxes, ids: str | None
     ) -> Scorer:
-        if boxes is not None and self.finder:
+        if boxes is not None and self.other:
             raise HoikitError("give either boxes or a detector, not both")
-        typed = phrases is not None or (vocabulary is None and self._typed)
+        typed = phrases is not None or (vocabulary is None and self.choices.phrases is not None)
         classes = self._classes(vocabulary, phrases, self.vocabulary)
         usable, predict = self._prepared(classes, boxes is not None, typed)
         if isinstance(boxes, str | os.PathLike):
-            boxes = self._box_file(
-                os.fspath(boxes), class_ids, stamp(boxes) if Path(boxes).is_file() else ""
-            )
-        elif class_ids is not None:
+            boxes = self._box_file(os.fspath(boxes), ids, Path(boxes).is_file() and stamp(boxes))
+        elif ids is not None:
             raise HoikitError("--class-ids applies only to a file of --boxes")
         if boxes is not None:
             find = boxes if isinstance(boxes, BoxFile) else box_finder(boxes)
-            return lambda photo, path, frame: predict(photo, find(path, frame, photo))
+            known = self._known_labels(usable)
+            return lambda photo, path, frame: predict(photo, find(path, frame, photo)(photo, known))
+        return lambda photo, *_: tiled(lambda v: predict(v, self.other_boxes(v, usable)), photo)
 
-        def look(photo: Photo) -> Prediction:
-            given, saturated = self.finder(photo, usable.objects) if self.finder else (None, False)
-            found = predict(photo, given)
-            return found._replace(notes=found.notes + (SATURATED,) * saturated)
+    def other_boxes(self, photo: Photo, vocabulary: Vocabulary) -> Detections | None:
+        """What the other detector finds, if there is one."""
+        found = self.other(photo, vocabulary.objects) if self.other else None
+        return found and as_given(found, photo, self._known_labels(vocabulary))
 
-        return lambda photo, *_: tiled(look, photo)
+    def _known_labels(self, vocabulary: Vocabulary) -> list[str]:
+        assert self._predictor.detector
+        return [*(self._predictor.detector.labels or ()), *vocabulary.objects]
 
-    def _obstacle(self, name: Class, given: bool) -> str | None:
-        if self._labels and not given and name[1] not in (None, *self._labels):
-            near = get_close_matches(str(name[1]), self._labels, 1)
+    def _why_unscorable(self, name: Class, given: bool) -> str | None:
+        if self.labels and not given and name[1] not in (None, *self.labels):
+            near = get_close_matches(str(name[1]), self.labels, 1)
             hint = f"did you mean {near[0]!r}? Or " if near else ""
             return (
                 f"the detector cannot find {name[1]!r} ({hint}use a zero-shot --detector such as "
                 "google/owlvit-base-patch32, your own --boxes, or `hoikit train detector`)"
             )
-        return self._predictor.obstacle(name)
+        return self._predictor.why_unscorable(name)
 
     def _refuse_boxes(self) -> None:
-        if self._predictor.labels is None:
+        if self._predictor.detector is None:
             raise HoikitError("this model finds its own boxes, so it cannot be given any")
 
     @staticmethod
@@ -272,15 +273,15 @@ class Detector:
         """A vocabulary is scored as far as it can be, but each typed phrase must be."""
         if given:
             self._refuse_boxes()
-        if self._labels and not given:  # "bike" is the detector's "bicycle"
-            names = {*self._labels}
+        if self.labels and not given:  # "bike" is the detector's "bicycle"
+            names = {*self.labels}
             vocabulary = Vocabulary((v, t and (object_name(t, names) or t)) for v, t in vocabulary)
-        obstacles = {name: self._obstacle(name, given) for name in vocabulary}
+        refusals = {name: self._why_unscorable(name, given) for name in vocabulary}
         if typed:
-            for name, reason in obstacles.items():
+            for name, reason in refusals.items():
                 self._refuse(name, reason)
-        usable = Vocabulary(name for name, reason in obstacles.items() if reason is None)
-        reasons = Counter(filter(None, obstacles.values()))
+        usable = Vocabulary(name for name, reason in refusals.items() if reason is None)
+        reasons = Counter(filter(None, refusals.values()))
         why = "; ".join(reason for reason, _ in reasons.most_common(3)) or "it is empty"
         if not usable:
             raise HoikitError(f"this model can score no class of the vocabulary: {why}")

@@ -7,7 +7,8 @@ import numpy as np
 
 from hoikit import boxes
 from hoikit.media import Photo
-from hoikit.models.prediction import NO_OBJECT, Prediction
+from hoikit.models.prediction import Prediction
+from hoikit.vocabulary import NO_OBJECT
 
 LONGEST, LEAST_SIDE = 2.5, 32  # the aspect ratio that needs no tiles, and pixels worth a look
 TILE, SHARED, MAX_TILES = 1.6, 0.4, 24  # a tile's aspect ratio, and its share in the next
@@ -54,22 +55,22 @@ def _joined(parts: Sequence[tuple[Window, Prediction]]) -> Prediction:
         np.where(found.pairs == NO_OBJECT, NO_OBJECT, found.pairs + start)
         for (_, found), start in zip(parts, starts, strict=False)
     ])  # fmt: skip
-    corners = local + np.tile(frames[:, :2], 2)
+    xyxy = local + np.tile(frames[:, :2], 2)
 
     # A box that a tile's edge cuts is a fragment, and the whole photo's boxes are coarse.
     whole = np.array(parts[0][0])
-    margins = np.where(frames == whole, np.inf, np.abs(corners - frames)).min(1) / whole[2:].min()
+    margins = np.where(frames == whole, np.inf, np.abs(xyxy - frames)).min(1) / whole[2:].min()
     merit = box_scores * np.where(
         origins == 0, 0.6, np.interp(margins, [0.02, 0.04, 0.3], [0.3, 0.8, 1])
     )
     used = np.unique(pairs[pairs != NO_OBJECT])
-    waiting, survivor = used[np.argsort(-merit[used], kind="stable")], np.arange(len(corners))
+    waiting, survivor = used[np.argsort(-merit[used], kind="stable")], np.arange(len(xyxy))
     while len(waiting):
         best, rest = waiting[0], waiting[1:]
         # Two views are compared only where both can see.
         low = np.tile(np.maximum(frames[best, :2], frames[rest, :2]), 2)
         high = np.tile(np.minimum(frames[best, 2:], frames[rest, 2:]), 2)
-        same = boxes.iou(corners[best].clip(low, high), corners[rest].clip(low, high)) > 0.5
+        same = boxes.iou(xyxy[best].clip(low, high), xyxy[rest].clip(low, high)) > 0.5
         same &= (labels[rest] == labels[best]) & (origins[rest] != origins[best])
         survivor[rest[same]], waiting = best, rest[~same]
 
@@ -77,4 +78,4 @@ def _joined(parts: Sequence[tuple[Window, Prediction]]) -> Prediction:
     pairs = np.append(survivor, NO_OBJECT)[pairs]
     kept &= pairs[:, 0] != pairs[:, 1]
     notes = tuple(dict.fromkeys(note for _, found in parts[1:] for note in found.notes))
-    return Prediction(corners, labels, box_scores, pairs[kept], verbs[kept], scores[kept], notes)
+    return Prediction(xyxy, labels, box_scores, pairs[kept], verbs[kept], scores[kept], notes)

@@ -12,8 +12,9 @@ from PIL import Image
 
 from hoikit import boxes
 from hoikit.errors import HoikitError, first_line
-from hoikit.models.prediction import NO_OBJECT, Prediction
+from hoikit.models.prediction import Prediction
 from hoikit.video import Frame
+from hoikit.vocabulary import NO_OBJECT
 
 SMOOTHING = 0.2  # seconds in which a score goes 63% of the way to a new value
 MEMORY = 1.0  # seconds for which a pair's score is kept
@@ -74,7 +75,7 @@ class Tracker:
         seen = (column[used].tolist() for column in (found.boxes, found.labels, found.box_scores))
         self.sighting = Sighting(self._is_cut(frame.photo.pixels), *seen)
         tracks = np.zeros(len(found.boxes) + 1, np.int64)
-        tracks[used], tracks[NO_OBJECT] = self._assign(self.sighting), -1
+        tracks[used], tracks[NO_OBJECT] = self._assign(self.sighting), NO_OBJECT
 
         known = {} if self.sighting.cut else self.memory.scores
         scores, ends = found.scores.astype(np.float64), tracks[found.pairs]
@@ -89,12 +90,12 @@ class Tracker:
     def _assign(self, sighting: Sighting) -> np.ndarray:
         if sighting.cut:
             self._forget()
-        corners, scores = np.reshape(sighting.boxes, (-1, 4)), np.array(sighting.scores)
+        xyxy, scores = np.reshape(sighting.boxes, (-1, 4)), np.array(sighting.scores)
         labels, tracks = np.array(sighting.labels, str), np.zeros(len(scores), np.int64)
         for label in sorted({*sighting.labels, *self._trackers}):
             rows = labels == label
             if self._trackers[label].tracks or (scores[rows] >= NEW_TRACK).any():
-                tracks[rows] = self._follow(label, corners[rows], scores[rows])
+                tracks[rows] = self._follow(label, xyxy[rows], scores[rows])
         living = {label: each for label, each in self._trackers.items() if each.tracks}
         self._trackers = defaultdict(self._new, living)
         self._ids = {
@@ -102,15 +103,12 @@ class Tracker:
         }
         return tracks
 
-    def _follow(self, label: str, corners: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        tracker, tracks = self._trackers[label], np.zeros(len(corners), np.int64)
+    def _follow(self, label: str, xyxy: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        tracker, tracks = self._trackers[label], np.zeros(len(xyxy), np.int64)
         known = set(tracker.tracks)
         # It counts frames, not seconds, so that a stride or a slow processor loses no track.
-        found = tracker.update(
-            self._detections(
-                corners.astype(float), confidence=scores, data={"row": np.arange(len(corners))}
-            )
-        )
+        rows = {"row": np.arange(len(xyxy))}
+        found = tracker.update(self._detections(xyxy.astype(float), confidence=scores, data=rows))
         by_id = {tracklet.tracker_id: tracklet for tracklet in tracker.tracks}
         # ByteTrack names a track only at its second frame. The new ones come last, in order.
         fresh = iter(tracklet for tracklet in tracker.tracks if tracklet not in known)
@@ -123,10 +121,8 @@ class Tracker:
         return tracks
 
     def _is_cut(self, picture: Image.Image) -> bool:
-        memory, thumbnail = (
-            self.memory,
-            np.asarray(picture.resize((8, 8), Image.Resampling.BOX)).ravel(),
-        )
+        memory = self.memory
+        thumbnail = np.asarray(picture.resize((8, 8), Image.Resampling.BOX)).ravel()
         before, memory.thumbnail = memory.thumbnail, thumbnail.tolist()
         change = float(np.abs(np.subtract(before, thumbnail)).mean() / 255) if before else 0.0
         cut = change > max(CUT, SURPRISE * memory.change)
@@ -140,8 +136,8 @@ def _merged(found: Prediction) -> tuple[Prediction, np.ndarray]:
     Also returns the boxes that are left.
     """
     used = np.unique(found.pairs[found.pairs != NO_OBJECT])
-    corners, labels = found.boxes[used], found.labels[used]
-    twins = (boxes.iou(corners[:, None], corners) > SAME_BOX) & (labels[:, None] == labels)
+    xyxy, labels = found.boxes[used], found.labels[used]
+    twins = (boxes.iou(xyxy[:, None], xyxy) > SAME_BOX) & (labels[:, None] == labels)
     np.fill_diagonal(twins, True)
     kept = boxes.suppress(twins, found.box_scores[used])
     if len(kept) == len(used):

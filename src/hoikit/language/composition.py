@@ -22,9 +22,7 @@ class CompositionSettings(Settings, frozen=True):
 
 
 def name_vectors(names: Sequence[str], words: Words) -> np.ndarray:
-    """Unit vectors (N, E). A compound name that has no vector of its own is the mean of its
-    words.
-    """
+    """Unit vectors (N, E). A compound name without a vector is the mean of its words."""
     vectors = {name: words.entry(name) if " " in name else None for name in names}
     rest = [name for name, vector in vectors.items() if vector is None]
     for name, parts in zip(rest, words.embed([name.split() for name in rest]), strict=True):
@@ -67,18 +65,15 @@ class Composer:
 
     def variants(self, name: Class) -> list[Class]:
         """Every phrase that this class may become."""
-        verbs, things = [name[0], *self._choices(name[0])], [name[1], *self._choices(name[1])]
-        return [(verb, thing) for verb in verbs for thing in things]
+        verbs, objs = [name[0], *self._choices(name[0])], [name[1], *self._choices(name[1])]
+        return [(verb, obj) for verb in verbs for obj in objs]
 
     def compose(self, name: Class, random: np.random.Generator) -> Class:
         def swap(word: str | None, chance: float) -> str | None:
             choices = self._choices(word)
-            return (
-                choices[random.integers(len(choices))]
-                if choices and random.random() < chance
-                else None
-            )
+            swapped = choices and random.random() < chance
+            return choices[random.integers(len(choices))] if swapped else None
 
-        verb, thing = name
+        verb, obj = name
         chances = self.settings.verb_chance, self.settings.object_chance
-        return swap(verb, chances[0]) or verb, swap(thing, chances[1]) or thing
+        return swap(verb, chances[0]) or verb, swap(obj, chances[1]) or obj

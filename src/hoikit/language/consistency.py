@@ -14,8 +14,6 @@ from hoikit.language.words import NamedVectors, Words
 from hoikit.settings import Settings, Weight, Whole
 from hoikit.vocabulary import Class, Vocabulary
 
-NOTHING = "nothing"  # the object of an action that has none
-
 
 class GraphSettings(Settings, frozen=True):
     action_links: Whole = 2  # epsilon for each kind of node
@@ -28,23 +26,23 @@ class GraphSettings(Settings, frozen=True):
 class Node(NamedTuple):
     kind: str  # human, object, action or interaction
     verb: str = ""
-    thing: str = ""
+    object: str | None = None
+
+    @property
+    def noun(self) -> str:
+        """The words of its object. Where an action has none, its nodes still need a vector."""
+        return self.object or ("nothing" if self.kind in ("object", "interaction") else "")
 
     @property
     def name(self) -> str:
-        words = ["human" if self.kind in ("human", "interaction") else "", self.verb, self.thing]
+        words = ["human" if self.kind in ("human", "interaction") else "", self.verb, self.noun]
         return " ".join(filter(None, words))
 
 
 def nodes_of(name: Class) -> tuple[Node, Node, Node, Node]:
     """A class's nodes at the four levels of Eq. 3."""
-    verb, thing = name[0], name[1] or NOTHING
-    return (
-        Node("human"),
-        Node("object", "", thing),
-        Node("action", verb),
-        Node("interaction", verb, thing),
-    )
+    verb, obj = name
+    return Node("human"), Node("object", "", obj), Node("action", verb), Node("interaction", *name)
 
 
 def list_nodes(vocabulary: Vocabulary) -> list[Node]:
@@ -68,10 +66,10 @@ def embed_nodes(nodes: Sequence[Node], words: Words) -> np.ndarray:
             shares[-1:] += 1 - first
             return shares
 
-        verb, thing = span(node.verb, 0.6), span(node.thing, 0.4)
+        verb, obj = span(node.verb, 0.6), span(node.noun, 0.4)
         if node.kind == "interaction":
-            return np.concatenate([[0.2], 0.6 * verb, 0.2 * thing])
-        return np.ones(1) if node.kind == "human" else np.concatenate([verb, thing])
+            return np.concatenate([[0.2], 0.6 * verb, 0.2 * obj])
+        return np.ones(1) if node.kind == "human" else np.concatenate([verb, obj])
 
     # Someone who computed a vector for the whole name has done the mixing already.
     ready = {n: words.entry(n.name) for n in nodes} if isinstance(words, NamedVectors) else {}
@@ -116,7 +114,7 @@ def connect(
     links = [(row, row) for row in range(first, len(nodes))]
     for node in nodes[first:]:
         if node.kind == "interaction":
-            links += [(rows[node], rows[part]) for part in nodes_of((node.verb, node.thing))]
+            links += [(rows[node], rows[part]) for part in nodes_of((node.verb, node.object))]
     for kind in ("action", "object", "interaction"):
         members = np.flatnonzero([node.kind == kind for node in nodes])
         alike = consistency(words[members], prototypes[members], settings)
@@ -139,9 +137,9 @@ def build_graph(
     (C,) training pairs. An action looks like its humans, and an interaction like both.
     """
     nodes = list_nodes(vocabulary)
-    _, things, actions, interactions = class_rows(vocabulary, nodes).T
+    _, objs, actions, interactions = class_rows(vocabulary, nodes).T
     totals, sizes = np.zeros((len(nodes), sums.shape[2]), np.float32), np.zeros(len(nodes))
-    for rows, looks in ((actions, sums[:, 0]), (things, sums[:, 1]), (interactions, sums.mean(1))):
+    for rows, looks in ((actions, sums[:, 0]), (objs, sums[:, 1]), (interactions, sums.mean(1))):
         np.add.at(totals, rows, looks)
         np.add.at(sizes, rows, counts)
     totals /= np.maximum(sizes, 1)[:, None]

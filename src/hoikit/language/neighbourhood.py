@@ -33,7 +33,9 @@ def neighbours(graph: ConsistencyGraph, row: int) -> list[int]:
     """Nodes of its own kind first, since those are the consistencies."""
     linked = [other for other in graph.edges[1, graph.edges[0] == row].tolist() if other != row]
     kind = graph.nodes[row].kind
-    return sorted(linked, key=lambda n: (graph.nodes[n].kind != kind, graph.nodes[n]))
+    return sorted(
+        linked, key=lambda n: (graph.nodes[n].kind != kind, graph.nodes[n][:2], graph.nodes[n].noun)
+    )
 
 
 def draw_neighbourhood(graph: ConsistencyGraph, row: int, path: PathLike) -> None:

@@ -55,12 +55,12 @@ def parse_phrase(text: str, known: Vocabulary, objects: Iterable[str] = ()) -> C
     names = {*known.objects, *objects}
     splits = ((words[:cut], object_name(" ".join(words[cut:]), names)) for cut in range(len(words)))
     # An unknown object is the last word, so that it can be refused by name.
-    verb, thing = next((split for split in splits if split[1]), (words[:-1], "".join(words[-1:])))
+    verb, obj = next((split for split in splits if split[1]), (words[:-1], "".join(words[-1:])))
     if not verb:
         raise HoikitError(
             f"the phrase {text!r} needs a verb and an object, as in 'person feed giraffe'"
         )
-    return _verb(verb, known), thing
+    return _verb(verb, known), obj
 
 
 def object_name(name: str, names: Container[str]) -> str | None:

@@ -13,7 +13,7 @@ from hoikit.language.words import LanguageModel, Words, WordSettings, open_words
 from hoikit.settings import Settings
 from hoikit.vocabulary import Class
 
-RANDOM_WIDTH = 300
+RANDOM_DIM = 300
 
 
 class PhraseSettings(Settings, frozen=True):
@@ -45,7 +45,7 @@ class PhraseEncoder:
     def prepare(self, phrases: Sequence[Class]) -> None:
         if self.method == "language-model":
             if new := [phrase for phrase in dict.fromkeys(phrases) if phrase not in self._vectors]:
-                sentences = [f"human {verb} {thing or ''}".split() for verb, thing in new]
+                sentences = [f"human {verb} {obj or ''}".split() for verb, obj in new]
                 # The last state has read the whole phrase. It gets the length of three unit parts.
                 states = [s[-1] for s in LanguageModel(self.language_model, True).embed(sentences)]
                 self._vectors |= {
@@ -61,5 +61,5 @@ class PhraseEncoder:
 
 
 def _random(word: str) -> np.ndarray:
-    vector = np.random.default_rng(int(digest(word), 16)).normal(size=RANDOM_WIDTH)
+    vector = np.random.default_rng(int(digest(word), 16)).normal(size=RANDOM_DIM)
     return (vector / np.linalg.norm(vector)).astype(np.float32)

@@ -20,13 +20,13 @@ def gerund(verb: str) -> str:
     return f"{word}ing{space}{rest}"
 
 
-def _noun(thing: str) -> str:
-    if thing.endswith("s") and not thing.endswith(("ss", "us")):
-        return thing
-    return f"an {thing}" if thing[0] in "aeiou" else f"a {thing}"
+def _noun(obj: str) -> str:
+    if obj.endswith("s") and not obj.endswith(("ss", "us")):
+        return obj
+    return f"an {obj}" if obj[0] in "aeiou" else f"a {obj}"
 
 
-def caption(verb: str | None, thing: str | None) -> str:
+def caption(verb: str | None, obj: str | None) -> str:
     """Describe a verb, an object, or both. The three forms differ only in what is being asked."""
     link = "with" if verb is None else gerund(verb)
-    return f"a photo of a person {link} {'something' if thing is None else _noun(thing)}."
+    return f"a photo of a person {link} {'something' if obj is None else _noun(obj)}."

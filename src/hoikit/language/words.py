@@ -58,11 +58,8 @@ def open_words(settings: WordSettings) -> Words:
     if not path.is_file():
         raise HoikitError(f"{path}: no such file of word vectors")
     try:
-        return (
-            NamedVectors(path)
-            if path.suffix.lower() == ".npz"
-            else VectorFile(path, settings.limit)
-        )
+        named = path.suffix.lower() == ".npz"
+        return NamedVectors(path) if named else VectorFile(path, settings.limit)
     except (ValueError, EOFError, IndexError, NotImplementedError, zipfile.BadZipFile) as error:
         raise HoikitError(f"{path}: is not a file of word vectors: {first_line(error)}") from error
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 import numpy as np
@@ -12,11 +12,12 @@ from safetensors import SafetensorError
 
 from hoikit.errors import HoikitError, first_line
 from hoikit.files import PathLike, atomic, file_digest
-from hoikit.models.graph import Graph
+from hoikit.models import migration
+from hoikit.runtime.graph import Graph
 from hoikit.settings import Settings, Share
 from hoikit.vocabulary import Class
 
-FORMAT = 1
+FORMAT = 2
 MODELS = ("duet", "consnet", "phrasehoi")
 SHIPPED = {"duet": Path(__file__).parent / "duet" / "shipped"}
 CONFIG, WEIGHTS, DETECTOR = "config.json", "model.safetensors", "detector"
@@ -27,6 +28,14 @@ class ModelConfig(Settings, frozen=True, kw_only=True, tag_field="model"):
     format: int = FORMAT
     threshold: Share = 0.5  # the default score below which nothing is shown
     vocabulary: tuple[Class, ...]
+
+    def resized(self, factor: float, exported: bool) -> Self:
+        """With its networks' inputs so many times as large, as far as an export allows."""
+        raise NotImplementedError
+
+    def with_branch(self, branch: str) -> Self | None:
+        """None unless it has this branch."""
+        return None
 
 
 class Manifest(msgspec.Struct):
@@ -74,7 +83,8 @@ def read_config(folder: Path) -> Any:
             raise HoikitError(f"{path}: unknown model {header.model!r}")
         bundled = msgspec.json.encode(str(folder.resolve() / DETECTOR)).decode()
         text = text.replace(f'"./{DETECTOR}"', bundled)
-        return msgspec.json.decode(text, type=model_class(header.model, "config", "Config"))
+        fields = migration.settings(msgspec.json.decode(text))
+        return msgspec.convert(fields, model_class(header.model, "config", "Config"))
     except msgspec.DecodeError as error:
         raise HoikitError(f"{path}: is not a hoikit model configuration: {error}") from error
 
@@ -89,7 +99,7 @@ def read_manifest(folder: Path) -> Manifest | None:
 
 
 def write_config(folder: Path, config: ModelConfig) -> None:
-    fields = msgspec.to_builtins(config)
+    fields = msgspec.to_builtins(config) | {"format": FORMAT}
     lines = (b"  %s: %s" % tuple(map(msgspec.json.encode, field)) for field in fields.items())
     with atomic(folder / CONFIG) as scratch:
         scratch.write_bytes(b"{\n" + b",\n".join(lines) + b"\n}\n")
@@ -129,7 +139,7 @@ def load_weights(network: Any, folder: Path, name: str = WEIGHTS) -> Any:
     """Fill every weight of a PyTorch module from the folder, or fail."""
     import torch
 
-    arrays = read_arrays(folder / name)
+    arrays = migration.weights(read_arrays(folder / name))
     try:
         network.load_state_dict({key: torch.tensor(array) for key, array in arrays.items()})
     except RuntimeError as error:

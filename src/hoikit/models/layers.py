@@ -3,6 +3,6 @@
 from torch import nn
 
 
-def mlp(width: int, outputs: int) -> nn.Sequential:
-    hidden = [layer for _ in range(2) for layer in (nn.Linear(width, width), nn.ReLU())]
-    return nn.Sequential(*hidden, nn.Linear(width, outputs))
+def mlp(dim: int, outputs: int) -> nn.Sequential:
+    hidden = [layer for _ in range(2) for layer in (nn.Linear(dim, dim), nn.ReLU())]
+    return nn.Sequential(*hidden, nn.Linear(dim, outputs))

@@ -1,16 +1,17 @@
 """What every model gives for one photo, and how that becomes a scene."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import repeat
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from hoikit.media import Photo
+from hoikit.models.detectors import Detections, ObjectDetector
 from hoikit.scene import Box, Instance, Interaction, Scene
-from hoikit.vocabulary import Class, Vocabulary
+from hoikit.vocabulary import NO_OBJECT, Class, Vocabulary
 
-NO_OBJECT = -1
+Arrays = Mapping[str, np.ndarray | None]
 
 
 class Prediction(NamedTuple):
@@ -46,31 +47,46 @@ class Prediction(NamedTuple):
         )
         # Scores keep six digits, however small, so that rounding does not reorder a ranking.
         interactions = [
-            Interaction(position[person], verb, position.get(thing), float(f"{score:.6g}"))
-            for (person, thing), verb, score in zip(
+            Interaction(position[person], verb, position.get(obj), float(f"{score:.6g}"))
+            for (person, obj), verb, score in zip(
                 pairs.tolist(), self.verbs[kept].tolist(), scores[kept].tolist(), strict=True
             )
         ]
         return Scene(image, width, height, list(instances), interactions)
 
 
-Predict = Callable[[Photo, Sequence[Instance] | None], Prediction]
-"""A photo, and optionally the user's own boxes in it -> the scores of one vocabulary."""
+Predict = Callable[[Photo, Detections | None], Prediction]
+"""A photo, and optionally boxes in place of its detector's -> the scores of one vocabulary."""
+
+
+class Retriever(Protocol):
+    """What lets search score a new class from features that were stored before it was asked."""
+
+    def extract(self, photo: Photo, given: Detections | None, objects: Sequence[str]) -> Arrays: ...
+
+    def scorer(self, vocabulary: Vocabulary) -> Callable[[Arrays], Prediction]: ...
+
+    def pair_embeddings(self, features: Arrays, found: Prediction) -> Mapping[str, np.ndarray]:
+        """For each object beside a person, the embedding (E,) of its likeliest pair."""
+
+    def class_embedding(self, name: Class) -> np.ndarray:
+        """(E,), whose product with those shortlists the photos."""
 
 
 class Predictor(Protocol):
-    """The part of a model that `Detector` drives. Its constructor takes (folder, config,
-    backend).
-    """
+    """The model protocol. A predictor is made from (folder, config, backend)."""
 
     short_side: int  # a photo need not be decoded any larger
-    labels: tuple[str, ...] | None  # what its detector finds; None if it has no separate one
+    detector: ObjectDetector | None = None  # a one-stage model has none
+    retriever: Retriever | None = None
+    fingerprint: object  # changes with any code or pretrained part that its scores depend on
 
-    def obstacle(self, name: Class) -> str | None:
-        """Why this class cannot be scored, or None if it can."""
+    def why_unscorable(self, name: Class) -> str | None:
+        """None if this class can be scored."""
 
-    def recognise(self, photo: Photo, box: Box, labels: Sequence[str]) -> np.ndarray:
-        """A logit for each label that this box might have. Only a model with `labels` is asked."""
+    def classify(self, photo: Photo, box: Box, labels: Sequence[str]) -> np.ndarray:
+        """A logit for each label that this box might have. A one-stage model is never asked."""
+        raise NotImplementedError
 
     def prepare(self, vocabulary: Vocabulary) -> Predict:
         """A function that scores these classes in a photo."""

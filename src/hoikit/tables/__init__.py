@@ -21,7 +21,7 @@ def coco_objects() -> dict[int, str]:
 def hico_classes() -> tuple[tuple[str, str], ...]:
     """HICO-DET's 600 (verb, object) classes. A class's official id is its position plus one."""
     table = _table("hico-det-classes")
-    return tuple((verb, thing) for thing, verbs in table.items() for verb in verbs)
+    return tuple((verb, obj) for obj, verbs in table.items() for verb in verbs)
 
 
 @cache
@@ -29,7 +29,7 @@ def vcoco_classes() -> tuple[tuple[str, str], ...]:
     """V-COCO's 24 verb-roles, each with every object that it allows."""
     anything = sorted(coco_objects().values())
     table = _table("v-coco-classes")
-    return tuple((verb, thing) for verb, things in table.items() for thing in things or anything)
+    return tuple((verb, obj) for verb, objs in table.items() for obj in objs or anything)
 
 
 def hico_verbs() -> list[str]:

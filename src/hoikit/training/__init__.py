@@ -22,6 +22,7 @@ def train(
     epochs: int | None = None,
     resume: bool = False,
     start: PathLike | None = None,
+    detector: PathLike | None = None,
     settings: Mapping[str, Any] | Sequence[str] = (),
     device: str = "auto",
 ) -> dict[str, Any]:
@@ -29,10 +30,10 @@ def train(
 
     `recipe` is a model's name, a shipped recipe's name or a YAML file. `settings` changes it, as a
     mapping or as "key=value" texts. A duet starts from the shipped head, unless `start` is a
-    trained folder or "scratch". Returns a short report.
+    trained folder or "scratch". `detector` replaces the recipe's. Returns a short report.
     """
     require("train", "lightning", "tensorboard", "yaml")
-    from hoikit.inference.backends import resolve_device
+    from hoikit.runtime import resolve_device
     from hoikit.training import run
     from hoikit.training.recipe import read_changes, resolve
     from hoikit.training.sources import read_sources
@@ -42,9 +43,9 @@ def train(
         run.check_folder(folder, resume)
     device = resolve_device(device)
     sources = read_sources(_listed(data), _listed(boxes_only), val)
-    resumed = folder / run.RECIPE if resume else None
     settings = read_changes(settings) | ({} if start is None else {"start": os.fspath(start)})
-    job_class, chosen = resolve(recipe, settings, device, sources.photo_count, epochs, resumed)
+    other = None if detector is None else os.fspath(detector)
+    job_class, chosen = resolve(recipe, settings, device, sources.photo_count, epochs, other)
     from hoikit.training.trainer import check_batch, fit  # slow, so only once the input is sound
 
     check_batch(chosen.schedule)

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageEnhance
 
 from hoikit import boxes
-from hoikit.models.vision import pixels
+from hoikit.models import pixels
 from hoikit.settings import Settings, Share, Side
 
 
@@ -28,10 +28,7 @@ class Transform(NamedTuple):
     def photo(self, image: Image.Image) -> np.ndarray:
         """(1, H, W, 3)"""
         if self.window != (0, 0, 1, 1):
-            x1, y1, x2, y2 = np.multiply(self.window, image.size * 2)
-            image = image.crop(
-                (int(x1), int(y1), max(round(x2), int(x1) + 1), max(round(y2), int(y1) + 1))
-            )
+            image = pixels.crop(image, np.array(self.window), margin=0)
         if self.flip:
             image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
         if self.brightness != 1:
@@ -40,27 +37,24 @@ class Transform(NamedTuple):
             image = ImageEnhance.Contrast(image).enhance(self.contrast)
         return pixels.resize(image, self.size)
 
-    def boxes(self, corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def boxes(self, xyxy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Targets of k boxes each (T, k, 4) in 0..1 -> the same, and which keep all their boxes."""
         window = np.array(self.window)
-        moved = ((corners - np.tile(window[:2], 2)) / np.tile(boxes.size(window), 2)).clip(0, 1)
+        moved = ((xyxy - np.tile(window[:2], 2)) / np.tile(boxes.size(window), 2)).clip(0, 1)
         moved = boxes.mirror(moved, 1) if self.flip else moved
         return moved, np.asarray((boxes.area(moved) > 0).all(axis=1))
 
 
 def draw_transform(
-    settings: AugmentSettings,
-    size: tuple[int, int],
-    corners: np.ndarray,
-    random: np.random.Generator,
+    settings: AugmentSettings, size: tuple[int, int], xyxy: np.ndarray, random: np.random.Generator
 ) -> Transform:
     flip = bool(random.random() < settings.flip)
-    brightness, contrast = (
-        float(random.choice([0.8, 0.9, 1.0, 1.1, 1.2]))
-        if random.random() < settings.colour
-        else 1.0
-        for _ in range(2)
-    )
+
+    def factor() -> float:
+        changed = random.random() < settings.colour
+        return float(random.choice([0.8, 0.9, 1.0, 1.1, 1.2])) if changed else 1.0
+
+    brightness, contrast = factor(), factor()
     window, shown = (0.0, 0.0, 1.0, 1.0), np.array(size, float)
     if random.random() < settings.crop:
         # 384 to 600 pixels each way, of the photo with a short side of 400, 500 or 600.
@@ -68,7 +62,7 @@ def draw_transform(
         share = random.uniform(384, np.minimum(scaled, 600)) / scaled
         x, y = (random.random(2) * (1 - share)).tolist()
         cropped = x, y, x + float(share[0]), y + float(share[1])
-        if not len(corners) or Transform(size, window=cropped).boxes(corners)[1].any():
+        if not len(xyxy) or Transform(size, window=cropped).boxes(xyxy)[1].any():
             window, shown = cropped, shown * share
     short_side = int(random.choice(settings.short_sides))
     width, height = shown.tolist()

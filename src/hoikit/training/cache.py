@@ -1,23 +1,19 @@
-"""Frozen features on disk, keyed by the image's content and the extractor's settings."""
+"""Frozen features on disk, keyed by the image's content and the extractor's fingerprint."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import msgspec
-import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from hoikit import launch
-from hoikit.cache import cache_folder, stored_folder
+from hoikit.cache import cache_folder, cache_path
 from hoikit.files import digest, file_digest
-from hoikit.media import Photo, read_photo
 from hoikit.models.folder import write_arrays
-from hoikit.overlap import overlap
+from hoikit.models.prediction import Arrays
 from hoikit.progress import track
-
-REVISION = 2  # raise this when an extractor computes something else from the same settings
-
-Arrays = Mapping[str, np.ndarray | None]
+from hoikit.runtime.graph import Backend
+from hoikit.runtime.streams import in_streams
 
 
 class View(msgspec.Struct, frozen=True):
@@ -26,21 +22,18 @@ class View(msgspec.Struct, frozen=True):
     image: str
     given: object = None  # anything else that the features depend on, such as boxes to describe
 
-    def read(self, short_side: int) -> Photo:
-        return read_photo(self.image, short_side)
-
 
 def cached(
-    views: Sequence[View], identity: object, extract: Callable[[View], Arrays], width: int = 1
+    views: Sequence[View],
+    fingerprint: object,
+    extract: Callable[[View], Arrays],
+    backend: Backend | None = None,
 ) -> list[Path]:
     """The file that holds each view's features, extracting those that are missing."""
-    key, stored, folder = (
-        digest(REVISION, identity),
-        stored_folder("features"),
-        cache_folder("features"),
-    )
-    names = [f"{key}/{digest(file_digest(view.image), view.given)}.safetensors" for view in views]
-    paths = [(stored if stored == folder or _is_whole(stored / n) else folder) / n for n in names]
+    stored = cache_path("features", key := digest(fingerprint))
+    folder = cache_folder("features") / key
+    names = [f"{digest(file_digest(view.image), view.given)}.safetensors" for view in views]
+    paths = [(stored if _is_whole(stored / name) else folder) / name for name in names]
     missing = [(view, path) for view, path in zip(views, paths, strict=True) if not _is_whole(path)]
 
     def store(entry: tuple[View, Path]) -> None:
@@ -49,7 +42,7 @@ def cached(
 
     # The processes of one run start at different places, and skip what the others have done.
     start = len(missing) * launch.rank() // launch.processes()
-    results = overlap(store, missing[start:] + missing[:start], width)
+    results = in_streams(store, missing[start:] + missing[:start], backend)
     for result in track(results, "Extracting features", len(missing)):
         result()
     return paths

@@ -5,7 +5,7 @@ import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -15,8 +15,8 @@ from torch import Tensor, nn
 from hoikit import pretrained
 from hoikit.evaluation import evaluate
 from hoikit.files import atomic
+from hoikit.models.detectors import DetectorSettings
 from hoikit.models.folder import DETECTOR
-from hoikit.models.vision.detector import DetectorSettings
 from hoikit.scene import Scene
 from hoikit.training.recipe import Recipe
 from hoikit.training.sources import Source, Sources
@@ -30,7 +30,6 @@ class Job(ABC):
     sources: Sources
     network: nn.Module
     size: int  # the number of samples
-    earlier: ClassVar[Mapping[str, Any]] = {}  # what a run that was saved without these keys used
 
     @abstractmethod
     def __init__(self, recipe: Any, sources: Sources, device: str) -> None:
@@ -99,9 +98,7 @@ class Job(ABC):
 
 
 def with_enough_epochs(recipe: Any, photos: int, least_seen: int) -> Any:
-    """A few photos get more epochs, up to eight times as many, so that there are steps to learn
-    in.
-    """
+    """A few photos get more epochs, up to eight times as many, so that there are enough steps."""
     usual = recipe.schedule.epochs
     epochs = min(max(least_seen // photos, usual), 8 * usual)
     return replace(recipe, schedule=replace(recipe.schedule, epochs=epochs))
@@ -122,14 +119,15 @@ def bundled(detector: DetectorSettings, folder: Path) -> DetectorSettings:
     """Copy a local detector into the model folder, which then opens wherever it is moved."""
     if not Path(detector.source).is_dir():
         return detector
-    for name in pretrained.WEIGHTS:
-        with atomic(folder / DETECTOR / name) as scratch:
-            shutil.copyfile(Path(detector.source, name), scratch)
+    for path in Path(detector.source).iterdir():  # its weights, and any processor and tokenizer
+        if path.suffix in (".json", ".safetensors", ".txt", ".model") and path.name != "run.json":
+            with atomic(folder / DETECTOR / path.name) as scratch:
+                shutil.copyfile(path, scratch)
     return replace(detector, source=f"./{DETECTOR}")
 
 
-def warn_of_unfound(vocabulary: Vocabulary, labels: Sequence[str]) -> None:
-    if unfound := [thing for thing in vocabulary.objects if thing not in labels]:
+def warn_of_unfound(vocabulary: Vocabulary, labels: Sequence[str] | None) -> None:
+    if unfound := [obj for obj in vocabulary.objects if labels and obj not in labels]:
         log.warning(
             "the detector cannot find %s; teach it with `hoikit train detector`, or detect with "
             "--boxes",

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from importlib import import_module
 from itertools import islice
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import msgspec
 import yaml
@@ -13,6 +13,7 @@ import yaml
 from hoikit.data import Unseen
 from hoikit.errors import HoikitError
 from hoikit.files import PathLike
+from hoikit.models import migration
 from hoikit.models.folder import MODELS
 from hoikit.settings import Count, Settings, Share, Weight, Whole
 
@@ -34,7 +35,7 @@ class Schedule(Settings, frozen=True):
     warmup_from: Share = 0.0  # as a share of the rate
     drop_at: Share | None = None  # the share of the run after which the rate is a tenth; or cosine
     clip: Weight | None = None  # the greatest gradient norm
-    precision: Literal["auto", "32-true", "bf16-mixed", "16-mixed"] = "auto"
+    dtype: Literal["auto", "32-true", "bf16-mixed", "16-mixed"] = "auto"
     steps_per_epoch: Count | None = None  # cuts each epoch short
     validate_every: Count = 1  # epochs
     checkpoint_every: Count = 1
@@ -45,6 +46,8 @@ class Recipe(Settings, frozen=True, kw_only=True, tag_field="model"):
     seed: Whole = 0
     schedule: Schedule = Schedule()
     unseen: Unseen = Unseen()  # classes to keep out of training, for zero-shot experiments
+    # The keys that name pretrained parts. The detector's comes first.
+    part_keys: ClassVar[tuple[str, ...]] = ("detector.source",)
 
 
 Changes = Mapping[str, Any] | Iterable[str]
@@ -64,7 +67,7 @@ def _keys(tree: Mapping[str, Any], source: object) -> dict[str, Any]:
     keys = list(islice(flatten(tree), MAX_KEYS + 1))
     if len(keys) > MAX_KEYS:
         raise HoikitError(f"{source}: has over {MAX_KEYS:,} settings")
-    return dict(keys)
+    return {migration.setting_name(key): value for key, value in keys}
 
 
 def read_recipe(name: PathLike, depth: int = 0) -> dict[str, Any]:
@@ -73,10 +76,8 @@ def read_recipe(name: PathLike, depth: int = 0) -> dict[str, Any]:
         return {"model": name}
     path = Path(name) if Path(name).is_file() else SHIPPED / f"{name}.yaml"
     if not path.is_file():
-        names = [
-            *TRAINABLE,
-            *(p.relative_to(SHIPPED).as_posix()[:-5] for p in SHIPPED.rglob("*.yaml")),
-        ]
+        shipped = (p.relative_to(SHIPPED).as_posix()[:-5] for p in SHIPPED.rglob("*.yaml"))
+        names = [*TRAINABLE, *shipped]
         raise HoikitError(f"{name}: no such model, recipe or file{_hint(str(name), names)}")
     if depth > MAX_DEPTH:
         raise HoikitError(f"{path}: 'extends' goes in a circle, or more than {MAX_DEPTH} deep")
@@ -94,7 +95,7 @@ def read_recipe(name: PathLike, depth: int = 0) -> dict[str, Any]:
 
 def read_changes(changes: Changes) -> dict[str, Any]:
     if isinstance(changes, Mapping):
-        return dict(flatten(changes))
+        return _keys(changes, "settings")
     keys = {}
     for change in changes:
         key, equals, value = change.partition("=")
@@ -127,22 +128,19 @@ def resolve(
     device: str,
     photos: int,
     epochs: int | None = None,
-    resumed: Path | None = None,
+    detector: str | None = None,
 ) -> tuple[Any, Any]:
-    """The job class that trains this recipe, and the whole recipe.
-
-    `resumed` is a run's saved recipe. An older release's run goes on with the defaults of its day.
-    """
+    """The job class that trains this recipe, and the whole recipe."""
     keys = read_recipe(name)
     model = keys["model"]
     keys |= read_changes(changes) | ({} if epochs is None else {"schedule.epochs": epochs})
     if keys["model"] != model:
         raise HoikitError("the model is chosen by the recipe, not by a setting")
     job_class = import_module(f"hoikit.training.jobs.{model}").JOB
-    stored = read_recipe(resumed) if resumed else {}
-    if stored.get("model") == model and job_class.earlier.keys() - stored.keys():
-        keys = {**job_class.earlier, **stored, **keys}
-    return job_class, apply(job_class.inherit(job_class.defaults(device, photos), keys), keys)
+    defaults = job_class.inherit(job_class.defaults(device, photos), keys)
+    return job_class, apply(
+        defaults, keys | ({defaults.part_keys[0]: detector} if detector else {})
+    )
 
 
 def _parse(text: str | bytes, source: object) -> Any:

@@ -19,7 +19,7 @@ RECIPE, RECORD = "recipe.yaml", "run.json"
 class Record(msgspec.Struct):
     vocabulary: list[Class]
     labels: str
-    parts: dict[str, str]  # each pretrained part that lies on disk -> its content
+    parts: dict[str, str]
 
 
 def check_folder(folder: Path, resume: bool) -> None:
@@ -65,16 +65,13 @@ def check_unchanged(folder: Path, recipe: Recipe, sources: Sources) -> None:
 
 
 def _local_parts(recipe: Recipe) -> dict[str, str]:
+    """Each pretrained part that lies on disk -> its content."""
     keys = dict(flatten(_plain(recipe)))
-    paths = {
-        key: Path(value)
-        for key, value in keys.items()
-        if key.endswith(("source", "encoder", "start"))
-    }
+    paths = {key: Path(keys[key]) for key in recipe.part_keys}
     return {
         key: file_digest(path) if path.is_file() else pretrained.identity(str(path))
         for key, path in paths.items()
-        if path.exists() and keys[key] not in ("auto", "scratch", "duet")
+        if path.is_file() or (path / pretrained.WEIGHTS[1]).is_file()
     }
 
 

@@ -75,9 +75,7 @@ class Sources(NamedTuple):
 
 
 def read_sources(
-    data: Sequence[PathLike],
-    boxes_only: Sequence[PathLike] = (),
-    val: PathLike | None = None,
+    data: Sequence[PathLike], boxes_only: Sequence[PathLike] = (), val: PathLike | None = None
 ) -> Sources:
     if not data:
         raise HoikitError("training needs at least one file of labelled photos")
@@ -121,7 +119,7 @@ def _read(path: PathLike, part: str, pixels: bool) -> Source:
     return Source(Path(path), scenes, labelled_vocabulary(path, scenes), hidden)
 
 
-def unjudged(pairs: np.ndarray, scene: Scene, hidden: np.ndarray) -> np.ndarray:
+def ignore_mask(pairs: np.ndarray, scene: Scene, hidden: np.ndarray) -> np.ndarray:
     """Which candidate pairs (P, 2, 4) the labels are silent on, and so are no negatives."""
     strangers = boxes_of(scene)[[instance.unlabelled for instance in scene.instances]]
     unlabelled = (boxes.iou(pairs[:, :1], strangers) >= 0.5).any(1)
@@ -133,7 +131,7 @@ def boxes_of(scene: Scene) -> np.ndarray:
     return np.array([instance.box for instance in scene.instances], np.float32).reshape(-1, 4)
 
 
-def links_of(scene: Scene) -> tuple[np.ndarray, list[str]]:
+def pairs_of(scene: Scene) -> tuple[np.ndarray, list[str]]:
     """The interactions that have an object: instance indices (T, 2), and their verbs."""
     links = [link for link in scene.interactions if link.object is not None]
     pairs = np.array([(link.person, link.object) for link in links], np.int64).reshape(-1, 2)

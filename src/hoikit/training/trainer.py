@@ -22,6 +22,7 @@ from torch.utils.data import DataLoader, Dataset
 from hoikit import launch
 from hoikit.errors import HoikitError, first_line
 from hoikit.files import atomic
+from hoikit.models import migration
 from hoikit.progress import console
 from hoikit.training.job import Job
 from hoikit.training.recipe import Schedule
@@ -101,8 +102,8 @@ class Loop(lightning.LightningModule):
         schedule, groups = self.schedule, self.job.parameter_groups()
         # Lightning will not clip the gradients of a fused optimiser in mixed precision, and fused
         # SGD leaves its momentum unset if float16 overflows in the first step.
-        precision = self.trainer.precision
-        fused = precision == "32-true" or (not schedule.clip and precision != "16-mixed")
+        dtype = self.trainer.precision
+        fused = dtype == "32-true" or (not schedule.clip and dtype != "16-mixed")
         shared = {"lr": schedule.rate, "weight_decay": schedule.weight_decay, "fused": fused}
         optimiser: torch.optim.Optimizer
         if schedule.optimiser == "sgd":
@@ -169,7 +170,8 @@ class Store(TorchCheckpointIO):
 
     def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> dict[str, Any]:
         try:
-            return torch.load(path, map_location="cpu", weights_only=True)
+            stored = torch.load(path, map_location="cpu", weights_only=True)
+            return stored | {"state_dict": migration.weights(stored["state_dict"])}
         except Exception as error:  # a damaged archive fails in many ways
             raise HoikitError(f"{path}: is not a checkpoint: {first_line(error)}") from error
 
@@ -219,9 +221,9 @@ def fit(job: Job, folder: Path, val: Source | None, device: str) -> dict[str, fl
     local, processes = launch.local_processes(), launch.processes()
     if cuda and local > torch.cuda.device_count():
         raise HoikitError(f"training needs a GPU for each of this machine's {local} processes")
-    precision = schedule.precision
-    if precision == "auto":
-        precision = "bf16-mixed" if cuda and torch.cuda.is_bf16_supported(False) else "32-true"
+    dtype = schedule.dtype
+    if dtype == "auto":
+        dtype = "bf16-mixed" if cuda and torch.cuda.is_bf16_supported(False) else "32-true"
     keeper, store = Keeper(folder, val), Store()
     bar = [RichProgressBar(console_kwargs={"stderr": True})] if console.is_terminal else []
     with _quiet(), _repeatable(not cuda):  # on a GPU, some of our operators have no such mode
@@ -231,7 +233,7 @@ def fit(job: Job, folder: Path, val: Source | None, device: str) -> dict[str, fl
             num_nodes=processes // local,
             strategy="ddp" if processes > 1 else "auto",
             plugins=[store, TorchElasticEnvironment() if launched else LightningEnvironment()],
-            precision=precision,
+            precision=dtype,
             max_epochs=schedule.epochs,
             accumulate_grad_batches=schedule.accumulate,
             gradient_clip_val=schedule.clip,

@@ -1,5 +1,6 @@
 """Video through PyAV: files, cameras and iterators of frames."""
 
-from hoikit.video.source import Frame, Video, is_camera, is_video
+from hoikit.video.frames import Frame, is_camera, is_video
+from hoikit.video.source import Video
 
 __all__ = ["Frame", "Video", "is_camera", "is_video"]

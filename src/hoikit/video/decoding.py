@@ -14,7 +14,7 @@ from PIL import Image, ImageOps
 
 from hoikit.errors import HoikitError
 from hoikit.media import Photo
-from hoikit.video.source import Frame, is_camera
+from hoikit.video.frames import Frame, is_camera
 
 MAX_PIXELS = 8192 * 8192
 BT709, HDR = 1, (16, 18)  # transfer functions in ITU-T H.273: the usual one, PQ and HLG
@@ -29,11 +29,8 @@ def opened(address: str, name: str) -> Iterator[tuple[Any, Any]]:
     """The container and its video stream. FFmpeg's errors inside the block name the video."""
     try:
         with _open(address) as container:
-            streams = [
-                s
-                for s in container.streams.video
-                if not s.disposition & av.stream.Disposition.attached_pic
-            ]
+            cover = av.stream.Disposition.attached_pic
+            streams = [s for s in container.streams.video if not s.disposition & cover]
             if not streams or streams[0].cctx is None:
                 raise HoikitError(f"{name}: has no video that can be decoded")
             if streams[0].cctx.width * streams[0].cctx.height > MAX_PIXELS:

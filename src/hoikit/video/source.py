@@ -8,30 +8,15 @@ import time
 from collections import deque
 from collections.abc import Generator, Iterable
 from contextlib import closing, suppress
-from typing import NamedTuple
 
 from PIL.Image import Image
 
 from hoikit.errors import HoikitError, require
 from hoikit.files import PathLike
-from hoikit.media import ImageSource, Photo, read_photo
+from hoikit.media import ImageSource, read_photo
+from hoikit.video.frames import Frame, is_camera
 
-SUFFIXES = ".mp4 .m4v .mov .mkv .webm .avi .mpg .mpeg .ts .mts .m2ts .3gp .flv .ogv .wmv"
 AHEAD = 4  # frames that wait for the model
-
-
-class Frame(NamedTuple):
-    number: int  # from 0, counting those that were skipped or dropped
-    time: float  # seconds since the first
-    photo: Photo
-
-
-def is_camera(name: PathLike) -> bool:
-    return bool(re.fullmatch(r"camera:\d+|/dev/video\d+|rtsps?://.+", os.fspath(name)))
-
-
-def is_video(name: PathLike) -> bool:
-    return is_camera(name) or os.fspath(name).lower().endswith(tuple(SUFFIXES.split()))
 
 
 class Video:

@@ -5,43 +5,19 @@ from collections import defaultdict
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-import msgspec
-
 from hoikit import tables
 from hoikit.data import streams
+from hoikit.data.formats import coco
 from hoikit.data.origin import Origin
 from hoikit.files import PathLike
 from hoikit.media import IMAGE_SUFFIXES
 from hoikit.scene import Instance
-from hoikit.vocabulary import normalise
 
 
-class _Box(msgspec.Struct):
-    image_id: int | str
-    category_id: int
-    bbox: tuple[float, float, float, float]
-    score: float | None = None
-    category_name: str | None = None  # as SAHI writes
-    file_name: str | None = None  # as Ultralytics does
-    iscrowd: int = 0
-
-
-class _Named(msgspec.Struct):
-    id: int | str
-    name: str = ""
-    file_name: str = ""
-
-
-class _File(msgspec.Struct):
-    annotations: list[_Box]
-    images: list[_Named] = []
-    categories: list[_Named] = []
-
-
-def numberings() -> dict[str, dict[int, str]]:
+def numberings() -> dict[str, dict[Any, str]]:
     """The ways in which programs number COCO's objects. The first is COCO's own."""
-    coco = tables.coco_objects()
-    return {"1-90": coco} | {f"{n}-{n + 79}": dict(enumerate(coco.values(), n)) for n in (1, 0)}
+    names: dict[Any, str] = tables.coco_objects()
+    return {"1-90": names} | {f"{n}-{n + 79}": dict(enumerate(names.values(), n)) for n in (1, 0)}
 
 
 class CocoBoxes:
@@ -51,8 +27,10 @@ class CocoBoxes:
 
     def __init__(self, origin: Origin, content: Any, class_ids: str | None) -> None:
         file = origin.parse(
-            {"annotations": content} if isinstance(content, list) else content, _File
+            {"annotations": content} if isinstance(content, list) else content, coco.File
         )
+        for box in () if file.categories else file.annotations:  # some programs quote numbers
+            box.category_id = origin.parse(box.category_id, int)
         self._origin, self._listed = origin, bool(file.images)
         names, rivals = self._names(file, class_ids)
         files = {image.id: image.file_name for image in file.images}
@@ -70,8 +48,7 @@ class CocoBoxes:
                     f"its images {owners[key]!r} and {name!r} have the same base name"
                 )
             if not box.iscrowd:
-                x, y, width, height = box.bbox
-                instance = Instance((x, y, x + width, y + height), normalise(label), box.score)
+                instance = box.instance(label)
                 self._boxes.setdefault(key, []).append(instance)
                 if rivals and not box.category_name:
                     labels = {numbering: ids[box.category_id] for numbering, ids in rivals.items()}
@@ -79,8 +56,8 @@ class CocoBoxes:
                         self.doubtful[key].append((instance, labels))
 
     def _names(
-        self, file: _File, class_ids: str | None
-    ) -> tuple[dict[Any, str], dict[str, dict[int, str]]]:
+        self, file: coco.File, class_ids: str | None
+    ) -> tuple[dict[Any, str], dict[str, dict[Any, str]]]:
         """Each id's name, and the other numberings that the ids leave possible."""
         if file.categories:
             return {each.id: each.name for each in file.categories}, {}
@@ -90,7 +67,7 @@ class CocoBoxes:
         if odd := used - known[chosen].keys():
             advice = " or ".join(f"--class-ids {name}" for name in rivals)
             raise self._origin.error(
-                f"category_id {min(odd)} has no name in the numbering {chosen}; "
+                f"category_id {min(odd, key=str)} has no name in the numbering {chosen}; "
                 + (f"pass {advice}" if rivals else "no --class-ids fits, so add category_name")
             )
         return known[chosen], {} if class_ids else rivals

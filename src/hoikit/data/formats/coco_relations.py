@@ -6,29 +6,9 @@ from typing import Any
 
 import msgspec
 
+from hoikit.data.formats.coco import Category, File, Id
 from hoikit.data.origin import Origin
-from hoikit.scene import Box, Instance, Interaction, Scene
-
-Id = int | str
-
-
-class _Image(msgspec.Struct):
-    id: Id
-    file_name: str
-    width: int = 0
-    height: int = 0
-
-
-class _Category(msgspec.Struct):
-    id: Id
-    name: str
-
-
-class _Annotation(msgspec.Struct):
-    id: Id
-    image_id: Id
-    category_id: Id
-    bbox: Box  # x, y, width, height
+from hoikit.scene import Interaction, Scene
 
 
 class _Relation(msgspec.Struct):
@@ -39,12 +19,9 @@ class _Relation(msgspec.Struct):
     image_id: Id | None = None
 
 
-class _File(msgspec.Struct):
-    images: list[_Image]
-    categories: list[_Category]
-    annotations: list[_Annotation]
+class _File(File, kw_only=True):
     relations: list[_Relation]
-    relation_categories: list[_Category] = []
+    relation_categories: tuple[Category, ...] = ()
 
 
 def read(origin: Origin, content: Any) -> Iterator[Scene]:
@@ -64,26 +41,28 @@ def read(origin: Origin, content: Any) -> Iterator[Scene]:
         origin.fault(f"{where}{field}: {value!r} is not the id of one of {among}")
 
     places: dict[Id | None, tuple[Id, int]] = {}  # each annotation's image, and its index there
+    related = {end for link in file.relations for end in (link.subject_id, link.object_id)}
     for box in file.annotations:
         if box.image_id not in scenes:
             dangling(None, "annotations.image_id", box.image_id, "the images")
         elif box.category_id not in labels:
             dangling(box.image_id, "annotations.category_id", box.category_id, "the categories")
-        else:
-            (x, y, width, height), instances = box.bbox, scenes[box.image_id].instances
+        elif not box.iscrowd or box.id in related:
+            instances = scenes[box.image_id].instances
             places[box.id] = box.image_id, len(instances)
-            instances.append(Instance((x, y, x + width, y + height), labels[box.category_id]))
+            instances.append(box.instance(labels[box.category_id]))
+    places.pop(None, None)
     for link in file.relations:
-        person, thing = places.get(link.subject_id), places.get(link.object_id)
-        image = link.image_id if link.image_id is not None else (person or thing or (None,))[0]
+        person, obj = places.get(link.subject_id), places.get(link.object_id)
+        image = link.image_id if link.image_id is not None else (person or obj or (None,))[0]
         verb = link.verb if link.category_id is None else link.verb or verbs.get(link.category_id)
         if not person or person[0] != image:
             dangling(image, "relations.subject_id", link.subject_id, "its annotations")
-        elif link.object_id is not None and (not thing or thing[0] != image):
+        elif link.object_id is not None and (not obj or obj[0] != image):
             dangling(image, "relations.object_id", link.object_id, "its annotations")
         elif not verb:
             dangling(image, "relations.category_id", link.category_id, "the relation_categories")
         else:
-            found = Interaction(person[1], verb, thing[1] if thing else None)
+            found = Interaction(person[1], verb, obj[1] if obj else None)
             scenes[person[0]].interactions.append(found)
     yield from scenes.values()

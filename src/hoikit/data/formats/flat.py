@@ -1,6 +1,4 @@
-"""A CSV table with one interaction a row. A row without a verb is an image where nothing
-happens.
-"""
+"""A CSV table with one interaction a row, or a row without a verb for an image with none."""
 
 import csv
 import io
@@ -64,11 +62,11 @@ class _Row:
         return None if value is None else int(value)
 
     def instance(self, who: str, label: str, columns: list[str]) -> Instance:
-        corners: Any = tuple(map(self.number, columns))
-        if None in corners or not label:
-            raise self.error(columns[corners.index(None)] if label else who, "is empty")
+        xyxy: Any = tuple(map(self.number, columns))
+        if None in xyxy or not label:
+            raise self.error(columns[xyxy.index(None)] if label else who, "is empty")
         score, track = self.number(f"{who}_score"), self.whole(f"{who}_track")
-        return Instance(corners, normalise(label), score, track)
+        return Instance(xyxy, normalise(label), score, track)
 
 
 def read(origin: Origin) -> Iterator[Scene]:
@@ -88,10 +86,8 @@ def read(origin: Origin) -> Iterator[Scene]:
         if verb := row.text("verb"):
             person = row.instance("person", row.text("person_label") or "person", PERSON)
             named = row.text("object").lower() not in _BLANK
-            thing = (
-                row.instance("object", row.text("object"), OBJECT) if named or boxed[1] else None
-            )
-            builder.add(person, verb, thing, row.number("score"))
+            obj = row.instance("object", row.text("object"), OBJECT) if named or boxed[1] else None
+            builder.add(person, verb, obj, row.number("score"))
         elif any(boxed):
             raise row.error("verb", "is empty, though the row has a box")
     origin.line = 0
@@ -125,12 +121,12 @@ def _rows(scene: Scene, target: Target) -> Iterator[dict[str, Any]]:
         "frame": scene.frame,
         "time": scene.time,
     }
-    for person, verb, thing, score in scene.triplets():
+    for person, verb, obj, score in scene.triplets():
         row: dict[str, Any] = {**shared, "verb": verb, "score": score}
-        for who, columns, instance in (("person", PERSON, person), ("object", OBJECT, thing)):
+        for who, columns, instance in (("person", PERSON, person), ("object", OBJECT, obj)):
             if instance:
                 row |= zip(columns, instance.box, strict=True)
                 row |= {f"{who}_score": instance.score, f"{who}_track": instance.track}
-        yield row | {"person_label": person.label, "object": thing and thing.label}
+        yield row | {"person_label": person.label, "object": obj and obj.label}
     if not scene.interactions:
         yield shared

@@ -46,8 +46,8 @@ class _Hicodet(msgspec.Struct):
 def _add(
     builder: SceneBuilder, pair: Any, name: tuple[str, str], offset: Box, score: float | None = None
 ) -> None:
-    person, thing = continuous(pair[0], offset), continuous(pair[1], offset)
-    builder.add(Instance(person, "person"), name[0], Instance(thing, name[1]), score)
+    person, obj = continuous(pair[0], offset), continuous(pair[1], offset)
+    builder.add(Instance(person, "person"), name[0], Instance(obj, name[1]), score)
 
 
 def read_hicodet(origin: Origin, content: Any) -> Iterator[Scene]:
@@ -62,11 +62,11 @@ def read_hicodet(origin: Origin, content: Any) -> Iterator[Scene]:
             raise origin.error(
                 f"image {name!r}: boxes_h, boxes_o, verb and object differ in length"
             )
-        for *pair, verb, thing in zip(*columns, strict=True):
-            if verb in verbs and thing in objects:
-                _add(builder, pair, (verbs[verb], objects[thing]), FROM_ONE)
+        for *pair, verb, obj in zip(*columns, strict=True):
+            if verb in verbs and obj in objects:
+                _add(builder, pair, (verbs[verb], objects[obj]), FROM_ONE)
             else:
-                origin.fault(f"image {name!r}: verb {verb} or object {thing} is not in the lists")
+                origin.fault(f"image {name!r}: verb {verb} or object {obj} is not in the lists")
         yield builder.scene
 
 
@@ -111,13 +111,13 @@ def read_matlab(origin: Origin) -> Iterator[Scene]:
 def _labels(origin: Origin, image: matlab.Labels) -> Scene:
     scene = Scene(origin.find(image.name), image.width, image.height, [], [])
     builder, classes = SceneBuilder(scene), tables.hico_classes()
-    for number, people, things, connections in image.classes:
-        for person, thing in connections:
-            if person in people and thing in things and 1 <= number <= len(classes):
-                _add(builder, (people[person], things[thing]), classes[number - 1], FROM_ONE)
+    for number, people, objs, connections in image.classes:
+        for person, obj in connections:
+            if person in people and obj in objs and 1 <= number <= len(classes):
+                _add(builder, (people[person], objs[obj]), classes[number - 1], FROM_ONE)
             else:
                 origin.fault(
-                    f"image {image.name!r}: id {number}, connection {person}-{thing} dangles"
+                    f"image {image.name!r}: id {number}, connection {person}-{obj} dangles"
                 )
     return scene
 
@@ -147,9 +147,9 @@ def write_detections(scenes: Iterable[Scene], target: Target) -> Iterator[bytes]
         if (name := Path(scene.image).name) in found:
             raise target.error("its base name occurs more than once", scene)
         cells = found[name] = defaultdict[int, list[list[float]]](list)
-        for person, verb, thing, score in scene.triplets():
-            if thing and (kind := normalise_class(verb, thing.label)) in numbers:
-                row = [*native(person.box, FROM_ZERO), *native(thing.box, FROM_ZERO)]
+        for person, verb, obj, score in scene.triplets():
+            if obj and (kind := normalise_class(verb, obj.label)) in numbers:
+                row = [*native(person.box, FROM_ZERO), *native(obj.box, FROM_ZERO)]
                 cells[numbers[kind]].append([*row, 1.0 if score is None else score])
             else:
                 dropped += 1
@@ -177,9 +177,7 @@ def write_detections(scenes: Iterable[Scene], target: Target) -> Iterator[bytes]
 
 
 def _array_header(kind: int, shape: tuple[int, int], name: bytes, size: int) -> bytes:
-    """The start of a MAT-file array (kind 1 is a cell array, 6 is double) with `size` bytes of
-    data.
-    """
+    """The start of a MAT-file array (kind 1 is cells, 6 is double) of `size` bytes."""
     header = struct.pack("=10I", 6, 8, kind, 0, 5, 8, *shape, 1, len(name))
     header += name + bytes(-len(name) % 8)
     return struct.pack("=II", 14, len(header) + size) + header

@@ -95,11 +95,9 @@ def _image(origin: Origin, data: dict[str, Any]) -> str:
         name = unquote(urlsplit(address).path).rpartition("/")[2]
         stored = origin.find(name)
         return stored if Path(stored).is_file() else origin.find(re.sub(r"^[0-9a-f]{8}-", "", name))
-    return (
-        origin.find_tail(unquote(urlsplit(address).path))
-        if "://" in address
-        else origin.find(address)
-    )
+    if "://" in address:
+        return origin.find_tail(unquote(urlsplit(address).path))
+    return origin.find(address)
 
 
 def _box(value: _Value, width: int, height: int) -> Box:
@@ -146,8 +144,8 @@ def _scene(origin: Origin, task: _Task, results: list[_Result], scored: bool) ->
         acting = [way for way in ways if scene.instances[way[0]].label == "person"]
         if not acting and scene.instances[ways[0][1]].label == "person":
             acting = [ways[0][::-1]]
-        for person, thing in acting or ways:
-            scene.interactions += [Interaction(person, verb, thing) for verb in result.labels or ()]
+        for person, obj in acting or ways:
+            scene.interactions += [Interaction(person, verb, obj) for verb in result.labels or ()]
     return scene
 
 

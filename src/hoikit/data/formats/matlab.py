@@ -58,11 +58,8 @@ def _plain(name: str, value: np.ndarray) -> Any:
     filled = [place for place, cell in enumerate(flat) if cell.size]
     rows = [flat[place][:, np.arange(9)] for place in filled]
     cells = np.column_stack(np.divmod(np.array(filled, int), len(value)))
-    return Detections(
-        value.shape,
-        cells.repeat(list(map(len, rows)), 0),
-        np.concatenate([np.zeros((0, 9)), *rows]),
-    )
+    table = np.concatenate([np.zeros((0, 9)), *rows])
+    return Detections(value.shape, cells.repeat(list(map(len, rows)), 0), table)
 
 
 def _labels(image: np.void) -> Labels:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import msgspec
 
 from hoikit import tables
+from hoikit.data.building import from_corner
 from hoikit.data.origin import Origin
 from hoikit.data.streams import lines
 from hoikit.errors import first_line
@@ -46,11 +47,7 @@ def read(origin: Origin) -> Iterator[Scene]:
             image = origin.parse(json.loads(line), _Image, "file_name")
         except (ValueError, RecursionError) as error:
             raise origin.error(f"is not JSON: {first_line(error)}") from None
-        instances = [
-            Instance((x, y, x + width, y + height), item.tag)
-            for item in image.gtboxes
-            for x, y, width, height in [item.box]
-        ]
+        instances = [Instance(from_corner(item.box), item.tag) for item in image.gtboxes]
         ignored = {index for index, item in enumerate(image.gtboxes) if item.extra.ignore}
         links = [
             Interaction(

@@ -141,8 +141,8 @@ def read(origin: Origin, records: list[Any]) -> Iterator[Scene]:
         for link in image.links:
             if 0 <= link.subject_id < len(instances) > link.object_id >= -1:
                 verb = name_for(link, ids.verbs, image)
-                thing = None if link.object_id == -1 else link.object_id
-                links.append(Interaction(link.subject_id, verb, thing, link.score))
+                obj = None if link.object_id == -1 else link.object_id
+                links.append(Interaction(link.subject_id, verb, obj, link.score))
                 continue
             cause = (
                 f"image {image.file_name!r}: subject_id {link.subject_id} or object_id "
@@ -179,16 +179,14 @@ def write(scenes: Iterable[Scene], target: Target, predictions: bool = False) ->
         offset, custom = _offset(dataset, scene.image, predictions), dataset == "custom"
         boxes, links = [], []
         for instance in scene.instances:
-            label, corners = normalise(instance.label), native(instance.box, offset)
-            boxes.append(
-                _Box(corners, object_ids[label], instance.score, label if custom else None)
-            )
+            label, xyxy = normalise(instance.label), native(instance.box, offset)
+            boxes.append(_Box(xyxy, object_ids[label], instance.score, label if custom else None))
         for link, triplet in zip(scene.interactions, scene.triplets(), strict=True):
-            verb, thing = normalise(link.verb), -1 if link.object is None else link.object
+            verb, obj = normalise(link.verb), -1 if link.object is None else link.object
             kind = class_ids.get((verb, triplet.object and normalise(triplet.object.label)))
             score = 1.0 if predictions and link.score is None else link.score
             links.append(
-                _Link(link.person, thing, verb_ids[verb], kind, score, verb if custom else None)
+                _Link(link.person, obj, verb_ids[verb], kind, score, verb if custom else None)
             )
         # A benchmark's programs look its images up by bare name.
         name = Path(scene.image).name

@@ -19,6 +19,7 @@ import msgspec
 
 from hoikit import tables
 from hoikit.data.building import FROM_ZERO, continuous, native
+from hoikit.data.formats.coco import Annotation, File, Image
 from hoikit.data.origin import Origin
 from hoikit.data.streams import whole
 from hoikit.data.target import Target, json_array
@@ -51,27 +52,6 @@ class _Action(msgspec.Struct):
     role_object_id: list[int]
 
 
-class _Image(msgspec.Struct):
-    id: int
-    file_name: str
-    width: int
-    height: int
-
-
-class _Annotation(msgspec.Struct):
-    id: int
-    image_id: int
-    category_id: int
-    bbox: Box
-    area: float = 1
-    ignore: int = 0
-
-
-class _Coco(msgspec.Struct):
-    images: list[_Image]
-    annotations: list[_Annotation]
-
-
 def instance_files(labels: PathLike) -> Iterator[Path]:
     """The COCO instances that lie where the V-COCO download puts them."""
     folder, year = Path(labels).parent, "val" if "test" in Path(labels).name else "train"
@@ -82,24 +62,24 @@ def instance_files(labels: PathLike) -> Iterator[Path]:
     )
 
 
-def _coco(origin: Origin) -> _Coco:
+def _coco(origin: Origin) -> File:
     path = origin.coco or next(instance_files(origin.path), None)
     if path is None:
         raise origin.error("V-COCO's boxes are in a COCO instances file: pass it as --coco")
     try:  # typed decoding skips the outlines, which are most of the file
         return msgspec.json.decode(
-            whole(path).removeprefix(codecs.BOM_UTF8), type=_Coco, strict=False
+            whole(path).removeprefix(codecs.BOM_UTF8), type=File, strict=False
         )
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise HoikitError(f"{path}: is not a COCO instances file: {error}") from None
 
 
-def _box(annotation: _Annotation, image: _Image) -> Box | None:
+def _box(annotation: Annotation, image: Image) -> Box | None:
     """As the official script reads it: inclusive, clipped, and dropped if that leaves nothing."""
     x, y, width, height = annotation.bbox
-    corners = x, y, x + max(0, width - 1), y + max(0, height - 1)
+    xyxy = x, y, x + max(0, width - 1), y + max(0, height - 1)
     limits = (image.width - 1, image.height - 1) * 2
-    x1, y1, x2, y2 = (min(max(v, 0), limit) for v, limit in zip(corners, limits, strict=True))
+    x1, y1, x2, y2 = (min(max(v, 0), limit) for v, limit in zip(xyxy, limits, strict=True))
     if annotation.ignore or annotation.area <= 0 or x2 <= x1 or y2 <= y1:
         return None
     return continuous((x1, y1, x2, y2), FROM_ZERO)
@@ -107,7 +87,7 @@ def _box(annotation: _Annotation, image: _Image) -> Box | None:
 
 def read_labels(origin: Origin, records: list[Any]) -> Iterator[Scene]:
     actions, known = origin.parse(records, list[_Action]), tables.vcoco_actions()
-    deeds: dict[int, list[tuple[str, int]]] = {}  # a labelled person -> (verb, object id or 0)
+    deeds: dict[Any, list[tuple[str, int]]] = {}  # a labelled person -> (verb, object id or 0)
     for action in actions:
         name, roles, count = action.action_name, action.role_name[1:], len(action.ann_id)
         if name not in known or not {*roles} <= {*known[name]}:
@@ -117,13 +97,13 @@ def read_labels(origin: Origin, records: list[Any]) -> Iterator[Scene]:
         for row, (person, label) in enumerate(zip(action.ann_id, action.label, strict=True)):
             done = deeds.setdefault(person, [])
             if label == 1:
-                things = action.role_object_id[count + row :: count]
+                objs = action.role_object_id[count + row :: count]
                 verbs = [known[name][role] for role in roles]
-                done += list(zip(verbs, things, strict=True)) or [(name, 0)]
+                done += list(zip(verbs, objs, strict=True)) or [(name, 0)]
 
     coco, labels = _coco(origin), tables.coco_objects()
     images = {image.id: image for image in coco.images}
-    annotations: dict[int, list[_Annotation]] = {
+    annotations: dict[Any, list[Annotation]] = {
         number: [] for number in sorted({n for action in actions for n in action.image_id})
     }
     for annotation in coco.annotations:
@@ -132,7 +112,7 @@ def read_labels(origin: Origin, records: list[Any]) -> Iterator[Scene]:
     if absent := annotations.keys() - images.keys():
         raise origin.error(f"image_id: {min(absent)} is not in the COCO instances file")
     listed = {annotation.id for found in annotations.values() for annotation in found}
-    used = {thing for done in deeds.values() for _, thing in done if thing}
+    used = {obj for done in deeds.values() for _, obj in done if obj}
     for number in sorted(({*deeds} | used) - listed):
         origin.fault(f"annotation id {number} is not in the COCO instances file")
 
@@ -142,20 +122,20 @@ def read_labels(origin: Origin, records: list[Any]) -> Iterator[Scene]:
         for annotation in found:
             if box := _box(annotation, image):
                 rows[annotation.id] = len(instances)
-                name = labels.get(annotation.category_id, "object")
+                name = labels.get(origin.parse(annotation.category_id, int), "object")
                 unlabelled = name == "person" and annotation.id not in deeds
                 instances.append(Instance(box, name, unlabelled=unlabelled))
         links = [
-            Interaction(row, verb, rows.get(thing))
+            Interaction(row, verb, rows.get(obj))
             for person, row in rows.items()
-            for verb, thing in deeds.get(person, ())
+            for verb, obj in deeds.get(person, ())
         ]
         yield Scene(origin.find(image.file_name), image.width, image.height, instances, links)
 
 
-def _detected_box(corners: list[float]) -> Box:
+def _detected_box(xyxy: list[float]) -> Box:
     """An inverted box overlaps nothing in the official script, and neither does an empty one."""
-    x1, y1, x2, y2 = continuous(corners, FROM_ZERO)
+    x1, y1, x2, y2 = continuous(xyxy, FROM_ZERO)
     return x1, y1, max(x2, x1), max(y2, y1)
 
 
@@ -186,13 +166,13 @@ def read_detections(origin: Origin, records: list[Any]) -> Iterator[Scene]:
             if not math.isnan(score):  # which is how this layout says "no prediction"
                 links.append(Interaction(person, agents[action], None, score))
             for role, verb in roles.items():
-                *corners, score = numbers(record, f"{action}_{role}", 5)
+                *xyxy, score = numbers(record, f"{action}_{role}", 5)
                 if math.isnan(score):
                     continue
-                boxed = any(corners) and not all(map(math.isnan, corners))
+                boxed = any(xyxy) and not all(map(math.isnan, xyxy))
                 links.append(Interaction(person, verb, len(instances) if boxed else None, score))
                 if boxed:
-                    instances.append(Instance(_detected_box(corners), "object"))
+                    instances.append(Instance(_detected_box(xyxy), "object"))
     for scene in scenes.values():
         scene.image = origin.exact(scene.image)
         yield scene
@@ -210,10 +190,10 @@ def _records(scenes: Iterable[Scene], target: Target) -> Iterator[dict[str, Any]
         if (number := image_id(scene.image)) is None:
             raise target.error("its name does not end with a COCO image id", scene)
         people: dict[int, dict[str, list[list[float]]]] = defaultdict(lambda: defaultdict(list))
-        for link, (_, verb, thing, score) in zip(scene.interactions, scene.triplets(), strict=True):
+        for link, (_, verb, obj, score) in zip(scene.interactions, scene.triplets(), strict=True):
             if normalise(verb) in known:
-                corners = native(thing.box, FROM_ZERO) if thing else NO_BOX
-                row = [*corners, 1.0 if score is None else float(score)]
+                xyxy = native(obj.box, FROM_ZERO) if obj else NO_BOX
+                row = [*xyxy, 1.0 if score is None else float(score)]
                 people[link.person][normalise(verb)].append(row)
             else:
                 dropped += 1

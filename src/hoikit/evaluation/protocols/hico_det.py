@@ -10,8 +10,8 @@ from hoikit.data.formats.hico import TEST_IMAGES, read_image_labels
 from hoikit.data.unseen import split_name
 from hoikit.errors import HoikitError
 from hoikit.evaluation.arrays import Pairs
+from hoikit.evaluation.average_precision import eleven_point_ap, final_recall
 from hoikit.evaluation.inputs import Predictions, Truth
-from hoikit.evaluation.precision import eleven_point_ap, final_recall
 from hoikit.evaluation.protocols import Options, Protocol
 from hoikit.evaluation.ranking import Mean, Outcome, Ranking, match_pairs
 from hoikit.files import PathLike
@@ -51,15 +51,15 @@ class HicoDet(Protocol):
         names = [Path(scene.image).name for scene in self.truth.scenes]
         if stray := next((name for name in names if name not in labels), None):
             raise HoikitError(f"{self.truth.source}: image {stray!r}: is not in {path}")
-        _, things = np.unique([str(thing) for _, thing in self.classes], return_inverse=True)
-        members = (things[:, None] == np.arange(things.max() + 1)).astype(np.float32)
-        return (np.array([labels[name] for name in names], np.float32) @ members > 0)[:, things]
+        _, objs = np.unique([str(obj) for _, obj in self.classes], return_inverse=True)
+        members = (objs[:, None] == np.arange(objs.max() + 1)).astype(np.float32)
+        return (np.array([labels[name] for name in names], np.float32) @ members > 0)[:, objs]
 
     def _number(self, item: Class) -> int:
         return self.classes.index.get(item, -1)
 
     def _match(self, labels: Pairs, found: Pairs) -> Ranking:
-        names = [f"{verb} {thing}" for verb, thing in self.classes]
+        names = [f"{verb} {obj}" for verb, obj in self.classes]
         return match_pairs(labels, found, names, self._number)
 
     def score(self, predictions: Predictions) -> Outcome:
@@ -102,9 +102,7 @@ def _zero_shot(place: str, ranking: Ranking, unseen: np.ndarray) -> dict[str, Me
 
 
 def _completed(truth: Truth) -> Truth:
-    """PPDM's test file omits the images without boxes, where every detection is a false
-    positive.
-    """
+    """PPDM's test file omits the images without boxes, where every detection is false."""
     empty = tables.hico_empty_test_images()
     names = {Path(scene.image).name for scene in truth.scenes}
     if len(names) + len(empty) != TEST_IMAGES or names & {*empty}:

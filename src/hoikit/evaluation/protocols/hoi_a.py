@@ -2,8 +2,8 @@
 
 from hoikit import tables
 from hoikit.errors import HoikitError
+from hoikit.evaluation.average_precision import all_point_ap
 from hoikit.evaluation.inputs import Predictions
-from hoikit.evaluation.precision import all_point_ap
 from hoikit.evaluation.protocols import Protocol
 from hoikit.evaluation.ranking import Mean, Outcome, by_name, match_pairs
 from hoikit.vocabulary import Class

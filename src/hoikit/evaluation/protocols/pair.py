@@ -7,8 +7,8 @@ Actions without an object take no part.
 
 from hoikit.data import labelled_vocabulary
 from hoikit.errors import HoikitError
+from hoikit.evaluation.average_precision import all_point_ap
 from hoikit.evaluation.inputs import Predictions, Truth
-from hoikit.evaluation.precision import all_point_ap
 from hoikit.evaluation.protocols import Options, Protocol
 from hoikit.evaluation.ranking import Mean, Outcome, Ranking, by_name, match_pairs
 from hoikit.vocabulary import Class, Vocabulary

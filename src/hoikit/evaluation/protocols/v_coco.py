@@ -11,11 +11,12 @@ from hoikit.boxes import iou
 from hoikit.data.formats.vcoco import agent_verb, image_id
 from hoikit.errors import HoikitError
 from hoikit.evaluation.arrays import Pairs
+from hoikit.evaluation.average_precision import all_point_ap
 from hoikit.evaluation.inputs import Predictions, Truth
 from hoikit.evaluation.matching import nearest
-from hoikit.evaluation.precision import all_point_ap
 from hoikit.evaluation.protocols import Options, Protocol
 from hoikit.evaluation.ranking import MIN_IOU, Mean, Outcome, Ranking, by_name, ranked
+from hoikit.vocabulary import NO_OBJECT
 
 ACTIONS = list(tables.vcoco_actions())
 _ROLES = [(a, r, verb) for a, roles in tables.vcoco_actions().items() for r, verb in roles.items()]
@@ -34,20 +35,20 @@ class VCoco(Protocol):
     def __init__(self, truth: Truth, options: Options) -> None:
         super().__init__(truth, options)
         labels, scenes = self.labels, truth.scenes
-        # These have a row for each row of `labels.boxes`, whose first stands for "no object".
+        # These have a row for each row of `labels.boxes`, whose last stands for "no object".
         instances = [instance for scene in scenes for instance in scene.instances]
-        counts = [1, *(len(scene.instances) for scene in scenes)]
-        self.images = np.repeat(np.arange(-1, len(scenes)), counts)
-        self.unlabelled = np.array([False, *(instance.unlabelled for instance in instances)])
-        self.people = np.flatnonzero([False, *(i.label == "person" for i in instances)])
+        counts = [len(scene.instances) for scene in scenes]
+        self.images = np.repeat(np.arange(len(scenes)), counts)
+        self.unlabelled = np.array([*(instance.unlabelled for instance in instances), False])
+        self.people = np.flatnonzero([i.label == "person" for i in instances])
         self.does = np.zeros((len(labels.boxes), len(ACTIONS)), bool)
-        self.role_box = np.zeros((len(labels.boxes), len(ROLES)), np.int32)
+        self.role_box = np.full((len(labels.boxes), len(ROLES)), NO_OBJECT, np.int32)
 
-        (person, thing), actions = labels.ends.T, _numbers(labels, ACTION_OF_VERB)
+        (person, obj), actions = labels.ends.T, _numbers(labels, ACTION_OF_VERB)
         self.does[person[actions >= 0], actions[actions >= 0]] = True
         roles = _numbers(labels, ROLE_OF_VERB)
-        boxed = (roles >= 0) & (thing > 0)
-        self.role_box[person[boxed], roles[boxed]] = thing[boxed]
+        boxed = (roles >= 0) & (obj != NO_OBJECT)
+        self.role_box[person[boxed], roles[boxed]] = obj[boxed]
         if not self.does.any():
             raise HoikitError(f"{truth.source}: labels none of V-COCO's actions")
 
@@ -63,7 +64,7 @@ class VCoco(Protocol):
             self.images[self.people],
             lambda rows, people: iou(found.boxes[found.ends[rows, 0]], boxes[self.people[people]]),
         )
-        person = np.append(self.people, 0)[target]
+        person = np.append(self.people, NO_OBJECT)[target]
         counted = ~self.unlabelled[person]
         return found.where(counted), person[counted], overlap[counted] >= MIN_IOU
 
@@ -97,11 +98,12 @@ class VCoco(Protocol):
         found, person, close = self._locate(found.where(_numbers(found, ROLE_OF_VERB) >= 0))
         classes = _numbers(found, ROLE_OF_VERB)
         wanted, offered = self.role_box[person, classes], found.ends[:, 1]
+        boxed = wanted != NO_OBJECT
         fits = iou(found.boxes[offered], self.labels.boxes[wanted]) >= MIN_IOU
         # Where the label has no role box, scenario 1 wants none and scenario 2 takes any.
         return [
-            self._rank(ROLES, found, classes, person, close & np.where(wanted > 0, fits, boxless))
-            for boxless in (offered == 0, True)
+            self._rank(ROLES, found, classes, person, close & np.where(boxed, fits, boxless))
+            for boxless in (offered == NO_OBJECT, True)
         ]
 
     def score(self, predictions: Predictions) -> Outcome:

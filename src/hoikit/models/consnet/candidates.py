@@ -8,39 +8,38 @@ import numpy as np
 from hoikit import boxes
 from hoikit.media import Photo
 from hoikit.models.consnet.config import CandidateSettings
-from hoikit.models.vision.detector import Describe, Detections
-from hoikit.vocabulary import Vocabulary
+from hoikit.models.detectors import Detections
+from hoikit.vocabulary import NO_OBJECT, Vocabulary
 
 NMS_IOU, MOST_BOXES = 0.6, 100
-CANNOT, NO_OBJECT = -1, -2
 
 
 class Candidates(NamedTuple):
     boxes: np.ndarray  # (N, 4) in pixels, best first
-    kinds: np.ndarray  # (N,) into the labels
+    class_ids: np.ndarray  # (N,) into the labels
     scores: np.ndarray  # (N, K) for every label, since the top one is never a hard choice
     appearance: np.ndarray  # (N, A)
 
 
 def gather(
-    found: Detections,
-    describe: Describe,
-    photo: Photo,
-    labels: Sequence[str],
-    least: float,
-    given: bool = False,
+    found: Detections, own: Detections, photo: Photo, labels: Sequence[str], least: float
 ) -> Candidates:
-    """The best boxes, after non-maximum suppression in just two groups: people, and the rest."""
-    scores = found.own_scores
-    kept = np.flatnonzero(scores > least)
-    kept = kept[np.argsort(-scores[kept], kind="stable")]
-    if not given:  # the user's own boxes are not second-guessed
-        corners, group = found.boxes[kept], found.kinds[kept] == labels.index("person")
-        overlaps = boxes.iou(corners[:, None], corners) > NMS_IOU
-        kept = kept[boxes.suppress(overlaps & (group[:, None] == group), scores[kept])]
-        kept = kept[:MOST_BOXES]
-    corners, appearance = found.boxes[kept] * photo.scale, describe(found.boxes[kept])
-    return Candidates(corners, found.kinds[kept], found.scores[kept], appearance.astype(np.float16))
+    """The best boxes, after NMS in just two groups: people, and the rest.
+
+    Their appearance is pooled by the model's `own` detector, whose labels come first in `labels`.
+    """
+    assert own.roi_features
+    kept = np.flatnonzero(found.scores > least)
+    kept = kept[np.argsort(-found.scores[kept], kind="stable")]
+    if not found.suppressed:
+        people = found.labels[kept] == "person"
+        kept = kept[boxes.nms(found.boxes[kept], found.scores[kept], people, NMS_IOU)][:MOST_BOXES]
+    one_hot = found.labels[kept, None] == np.array(labels)
+    scores = one_hot * found.scores[kept, None]
+    if found.class_scores is not None:
+        scores[:, : found.class_scores.shape[1]] = found.class_scores[kept]
+    appearance = own.roi_features(found.boxes[kept]).astype(np.float16)
+    return Candidates(found.boxes[kept] * photo.scale, one_hot.argmax(1), scores, appearance)
 
 
 def pair_up(
@@ -48,16 +47,21 @@ def pair_up(
 ) -> np.ndarray:
     """Every human with every object: (P, 2). Without `limits`, as in training, all boxes count.
 
-    A human paired with their own box stands for actions without an object, if `alone` asks for it.
+    With `alone`, each human is also paired with NO_OBJECT.
     """
-    people = humans = np.flatnonzero(found.kinds == person)
-    things = np.arange(len(found.kinds))
+    people = humans = np.flatnonzero(found.class_ids == person)
+    objs = np.arange(len(found.class_ids))
     if limits is not None:
         humans = people[found.scores[people, person] > limits.person_score][: limits.people]
-        things = np.setdiff1d(things, people[limits.people_as_objects :])[: limits.objects]
-    pairs = [(human, thing) for human in humans for thing in things if thing != human]
-    pairs += [(human, human) for human in humans if alone]
+        objs = np.setdiff1d(objs, people[limits.people_as_objects :])[: limits.objects]
+    pairs = [(human, obj) for human in humans for obj in objs.tolist() if obj != human]
+    pairs += [(human, NO_OBJECT) for human in humans if alone]
     return np.array(pairs, np.int64).reshape(-1, 2)
+
+
+def shown(pairs: np.ndarray) -> np.ndarray:
+    """The boxes (P, 2) that the network sees: without an object, the human's twice."""
+    return np.where(pairs == NO_OBJECT, pairs[:, :1], pairs)
 
 
 def spatial_configuration(pairs: np.ndarray, layout: str) -> np.ndarray:
@@ -70,16 +74,16 @@ def spatial_configuration(pairs: np.ndarray, layout: str) -> np.ndarray:
 
 
 def object_columns(vocabulary: Vocabulary, labels: Sequence[str]) -> np.ndarray:
-    """(C,) each class's object among the labels, or CANNOT, or NO_OBJECT."""
+    """(C,) each class's object among the labels, or NO_OBJECT."""
     columns = {None: NO_OBJECT} | {label: column for column, label in enumerate(labels)}
-    return np.array([columns.get(thing, CANNOT) for _, thing in vocabulary])
+    return np.array([columns[obj] for _, obj in vocabulary])
 
 
 def detector_prior(
     scores: np.ndarray, pairs: np.ndarray, person: int, columns: np.ndarray
 ) -> np.ndarray:
     """c_h * c_o of Eq. 2, with c_o the object box's score for each class's own object: (P, C)."""
-    alone = pairs[:, :1] == pairs[:, 1:]
-    things = scores[pairs[:, 1]][:, columns.clip(min=0)] * (columns >= 0)
-    prior = scores[pairs[:, :1], person] * np.where(alone, columns == NO_OBJECT, things)
+    alone = pairs[:, 1:] == NO_OBJECT
+    objs = scores[pairs[:, 1]][:, columns] * (columns != NO_OBJECT)
+    prior = scores[pairs[:, :1], person] * np.where(alone, columns == NO_OBJECT, objs)
     return prior.astype(np.float32)

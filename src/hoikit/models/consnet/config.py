@@ -1,11 +1,13 @@
 """What a ConsNet is made of. The defaults are the paper's."""
 
-from typing import Literal
+from typing import Literal, Self
+
+from msgspec.structs import replace
 
 from hoikit.language.consistency import GraphSettings
 from hoikit.language.words import WordSettings
+from hoikit.models.detectors import DetectorSettings
 from hoikit.models.folder import ModelConfig
-from hoikit.models.vision.detector import DetectorSettings
 from hoikit.settings import Count, Settings, Share, Weight, Whole
 
 Maps = tuple[Literal["c3", "c4", "c5", "memory"], ...]
@@ -22,7 +24,9 @@ class CandidateSettings(Settings, frozen=True):
 
 
 class VisualSettings(Settings, frozen=True):
-    width: Count = 1024  # of the trunks and the joint space; the other layers are fractions of it
+    embed_dim: Count = (
+        1024  # of the trunks and the joint space; the other layers are fractions of it
+    )
     layout: Literal["area", "sides"] = "area"  # what of the union box Eq. 4 divides by
     gamma: Weight = 10.0
     dropout: Share = 0.0  # on the appearance features
@@ -31,7 +35,7 @@ class VisualSettings(Settings, frozen=True):
 class SemanticSettings(Settings, frozen=True):
     kind: Literal["gat", "gcn", "sgc", "sage", "mlp", "none"] = "gat"
     depth: Count = 3
-    width: Count = 4096
+    hidden_dim: Count = 4096
     heads: Count = 8
     last_heads: Count = 4
 
@@ -44,10 +48,13 @@ class ScoreSettings(Settings, frozen=True):
 class Config(ModelConfig, frozen=True, kw_only=True, tag="consnet"):
     detector: DetectorSettings
     maps: Maps
-    appearance_width: Count
+    appearance_dim: Count
     candidates: CandidateSettings
     visual: VisualSettings
     semantic: SemanticSettings
     words: WordSettings
     graph: GraphSettings
     scores: ScoreSettings
+
+    def resized(self, factor: float, exported: bool) -> Self:
+        return replace(self, detector=self.detector.resized(factor))

@@ -6,37 +6,25 @@ from pathlib import Path
 import numpy as np
 
 from hoikit import boxes
+from hoikit.cache import code_digest
 from hoikit.errors import HoikitError
 from hoikit.language.consistency import ConsistencyGraph, class_rows, extend_graph, list_nodes
 from hoikit.language.words import open_words
 from hoikit.media import Photo
+from hoikit.models import prediction
 from hoikit.models.activations import sigmoid
 from hoikit.models.consnet import candidates
 from hoikit.models.consnet.candidates import Candidates
 from hoikit.models.consnet.config import Config
+from hoikit.models.detectors import SATURATED, Detections, ObjectDetector, open_detector
 from hoikit.models.folder import find_model, load_weights, read_arrays, read_config, trained_graph
-from hoikit.models.graph import Backend, Runner
-from hoikit.models.prediction import NO_OBJECT, Predict, Prediction
-from hoikit.models.vision.detector import SATURATED, given_boxes, open_detector
-from hoikit.scene import Box, Instance
-from hoikit.vocabulary import Class, Vocabulary
+from hoikit.models.prediction import Predict, Prediction
+from hoikit.models.soft_nms import NEGLIGIBLE, linear_soft_nms
+from hoikit.runtime.graph import Backend, Runner
+from hoikit.scene import Box
+from hoikit.vocabulary import NO_OBJECT, Class, Vocabulary
 
 GRAPH, SEMANTIC = "graph.safetensors", "semantic.safetensors"
-NEGLIGIBLE = 1e-6
-
-
-def soft_nms(scores: np.ndarray, overlaps: np.ndarray) -> np.ndarray:
-    """Linear soft-NMS for every class at once: scores (P, C) and pair IoUs (P, P) -> (P, C)."""
-    waiting, final, classes = scores.T.copy(), np.zeros_like(scores.T), np.arange(scores.shape[1])
-    while len(classes) and len(overlaps):
-        best = waiting.argmax(axis=1)
-        top = waiting[np.arange(len(classes)), best]
-        going = top >= NEGLIGIBLE
-        waiting, classes, best = waiting[going], classes[going], best[going]
-        final[classes, best] = top[going]
-        waiting *= 1 - overlaps[best]
-        waiting[np.arange(len(classes)), best] = 0
-    return final.T
 
 
 def score(
@@ -49,33 +37,37 @@ def score(
 ) -> Prediction:
     """`templates` (C, 4, D) are those of the vocabulary."""
     person, columns = labels.index("person"), candidates.object_columns(vocabulary, labels)
-    alone = bool((columns == candidates.NO_OBJECT).any())
+    alone = bool((columns == NO_OBJECT).any())
     pairs = candidates.pair_up(found, person, alone, config.candidates)
     prior = candidates.detector_prior(found.scores, pairs, person, columns)
     classes = np.flatnonzero(prior.max(axis=0, initial=0) >= max(config.scores.least, NEGLIGIBLE))
-    scores, corners = prior[:, classes], found.boxes[pairs]
+    scores, xyxy = prior[:, classes], found.boxes[candidates.shown(pairs)]
     if len(classes):
-        layout = candidates.spatial_configuration(corners, config.visual.layout)
-        logits, interactive = network(*found.appearance[pairs.T], layout, templates[classes])
+        layout = candidates.spatial_configuration(xyxy, config.visual.layout)
+        logits, interactive = network(
+            *found.appearance[candidates.shown(pairs).T], layout, templates[classes]
+        )
         interactiveness = sigmoid(interactive)[:, None]  # Eq. 1
         scores *= sigmoid(logits) * interactiveness  # Eq. 2
         scores *= (interactiveness > config.scores.interactiveness) & (
             scores >= config.scores.least
         )
-        scores = soft_nms(scores, boxes.pair_iou(corners[:, None], corners).astype(np.float32))
+        scores = linear_soft_nms(scores, boxes.pair_iou(xyxy[:, None], xyxy).astype(np.float32))
 
     # A box becomes one instance for each label under which it takes part.
     rows, kept = np.nonzero(scores)
-    kinds = np.column_stack([np.full(len(rows), person), columns[classes[kept]]])
-    boxed = kinds >= 0
-    instances, places = np.unique((pairs[rows] * len(labels) + kinds)[boxed], return_inverse=True)
+    class_ids = np.column_stack([np.full(len(rows), person), columns[classes[kept]]])
+    boxed = class_ids != NO_OBJECT
+    instances, places = np.unique(
+        (pairs[rows] * len(labels) + class_ids)[boxed], return_inverse=True
+    )
     box, label = np.divmod(instances, len(labels))
-    ends = np.full(kinds.shape, NO_OBJECT)
+    ends = np.full(class_ids.shape, NO_OBJECT)
     ends[boxed] = places
     verbs = np.array([verb for verb, _ in vocabulary])[classes[kept]]
     names, confidence = np.array(labels)[label], found.scores[box, label]
     limits = config.candidates
-    people = ((found.kinds == person) & (found.scores[:, person] > limits.person_score)).sum()
+    people = ((found.class_ids == person) & (found.scores[:, person] > limits.person_score)).sum()
     note = f"ConsNet scores only the best {limits.people} of these {people} people"
     notes = (note,) if people > limits.people else ()
     return Prediction(found.boxes[box], names, confidence, ends, verbs, scores[rows, kept], notes)
@@ -95,29 +87,31 @@ def open_graph(folder: Path) -> ConsistencyGraph:
     return read_graph(folder, config)[0]
 
 
-class Predictor:
+class Predictor(prediction.Predictor):
+    detector: ObjectDetector
+
     def __init__(self, folder: Path, config: Config, backend: Backend) -> None:
         self.folder, self.config, self.short_side = folder, config, config.detector.short_side
         self.trained = Vocabulary(config.vocabulary)
         self.graph, self.templates = read_graph(folder, config)
-        shape = config.appearance_width, config.visual
+        shape = config.appearance_dim, config.visual
         self.network = backend.load(
             trained_graph("hoikit.models.consnet.visual:load", folder, shape, exact=True)
         )
         self.detector = open_detector(config.detector, backend, config.maps)
-        self.labels = self.detector.labels
+        self.labels = self.detector.labels or ()
+        self.fingerprint = self.detector.fingerprint, code_digest(__name__)
 
-    def obstacle(self, name: Class) -> str | None:
+    def why_unscorable(self, name: Class) -> str | None:
         if self.config.semantic.kind == "none" and name not in self.trained:
             return "a ConsNet without a semantic network cannot score new classes"
         return None
 
-    def recognise(self, photo: Photo, box: Box, labels: Sequence[str]) -> np.ndarray:
+    def classify(self, photo: Photo, box: Box, labels: Sequence[str]) -> np.ndarray:
         """It has no image-text encoder, so its own detector is asked."""
-        found, _ = self.detector(photo)
+        found = self.detector(photo)
         same = boxes.iou(found.boxes * photo.scale, np.array(box)) > 0.5
-        best = dict(zip(self.labels, found.scores[same].max(0, initial=0), strict=True))
-        return np.log([best.get(label, 0) + 0.01 for label in labels])
+        return np.log([found.scores[same & (found.labels == n)].max(initial=0.01) for n in labels])
 
     def _templates(self, vocabulary: Vocabulary) -> np.ndarray:
         """New classes join the graph, and pass through the trained semantic network."""
@@ -127,7 +121,7 @@ class Predictor:
 
             from hoikit.models.consnet.semantic import SemanticNetwork
 
-            network = SemanticNetwork(graph.words.shape, config.visual.width, config.semantic)
+            network = SemanticNetwork(graph.words.shape, config.visual.embed_dim, config.semantic)
             load_weights(network, self.folder, SEMANTIC).eval()
             graph = extend_graph(graph, vocabulary, open_words(config.words), config.graph)
             with torch.inference_mode():
@@ -140,14 +134,11 @@ class Predictor:
         templates = self._templates(vocabulary)
         labels = list(dict.fromkeys([*self.labels, *vocabulary.objects]))
 
-        def predict(photo: Photo, given: Sequence[Instance] | None) -> Prediction:
-            found, describe = self.detector(photo)
-            names = self.labels if given is None else labels
-            if given is not None:
-                found = given_boxes(given, labels, photo)
-            least = self.config.candidates.object_score
-            kept = candidates.gather(found, describe, photo, names, least, given is not None)
-            scored = score(self.network, kept, names, vocabulary, templates, self.config)
+        def predict(photo: Photo, given: Detections | None) -> Prediction:
+            own = self.detector(photo)
+            found = given or own
+            kept = candidates.gather(found, own, photo, labels, self.config.candidates.object_score)
+            scored = score(self.network, kept, labels, vocabulary, templates, self.config)
             return scored._replace(notes=scored.notes + (SATURATED,) * found.saturated)
 
         return predict

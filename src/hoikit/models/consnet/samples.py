@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from hoikit import boxes
-from hoikit.models.consnet.candidates import Candidates, pair_up
+from hoikit.models.consnet.candidates import Candidates, pair_up, shown
+from hoikit.vocabulary import NO_OBJECT
 
 POSITIVE_IOU, NEGATIVE_IOU, TARGET_IOU = 0.6, 0.4, 0.5
 
 
 class Annotations(NamedTuple):
-    """One image's labels. An action without an object pairs the person with their own box."""
+    """One image's labels."""
 
     boxes: Candidates  # with one-hot scores
     pairs: np.ndarray  # (T, 2)
@@ -38,20 +39,18 @@ def choose_samples(
     """`silent` says which pairs of boxes (P, 2, 4) the labels say nothing about."""
     detected = pair_up(found, labels.index("person"), alone)
     joined = Candidates(*map(np.concatenate, zip(found, labelled.boxes, strict=True)))
-    truth = labelled.pairs + len(found.boxes)
+    truth = np.where(labelled.pairs == NO_OBJECT, NO_OBJECT, labelled.pairs + len(found.boxes))
     pairs = np.concatenate([detected, truth])  # every annotation is a positive too
-    corners, lone = joined.boxes[pairs], pairs[:, 0] == pairs[:, 1]
-    overlaps = boxes.pair_iou(corners[:, None], joined.boxes[truth])
-    overlaps *= lone[:, None] == lone[len(detected) :]
-    overlaps[len(detected) + np.arange(len(truth)), np.arange(len(truth))] = (
-        1  # even if it is empty
-    )
-    best = overlaps.max(axis=1, initial=0)
+    xyxy, lone = joined.boxes[shown(pairs)], pairs[:, 1] == NO_OBJECT
+    ious = boxes.pair_iou(xyxy[:, None], xyxy[len(detected) :])
+    ious *= lone[:, None] == lone[len(detected) :]
+    np.fill_diagonal(ious[len(detected) :], 1)  # even if its box is empty
+    best = ious.max(axis=1, initial=0)
 
     positive = best >= POSITIVE_IOU
-    rows, columns = np.nonzero(overlaps[positive] >= TARGET_IOU)
+    rows, columns = np.nonzero(ious[positive] >= TARGET_IOU)
     targets = np.zeros((positive.sum(), classes), bool)
     targets[rows, labelled.classes[columns]] = True
     # Boxes are in order of score, so these are the most confident mistakes.
-    negatives = pairs[(best < NEGATIVE_IOU) & ~silent(corners)][: negatives_each * len(targets)]
+    negatives = pairs[(best < NEGATIVE_IOU) & ~silent(xyxy)][: negatives_each * len(targets)]
     return Samples(joined, pairs[positive], targets, negatives)

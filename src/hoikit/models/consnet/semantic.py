@@ -26,11 +26,9 @@ def _convolutions() -> Any:
 
 
 def attention_layer(inputs: int, outputs: int, heads: int, last: bool) -> Any:
-    """Eq. 9 and 10, with a learnt residual. Heads are concatenated, but averaged in the last
-    layer.
-    """
+    """Eq. 9 and 10, with a learnt residual. The last layer averages its heads."""
     if not last and outputs % heads:
-        raise HoikitError(f"semantic.width ({outputs}) must divide among {heads} heads")
+        raise HoikitError(f"semantic.hidden_dim ({outputs}) must divide among {heads} heads")
     each = outputs if last else outputs // heads
     layer = _convolutions().GATConv(
         inputs, each, heads, concat=not last, add_self_loops=False, bias=last, residual=True
@@ -42,29 +40,29 @@ def attention_layer(inputs: int, outputs: int, heads: int, last: bool) -> Any:
 
 
 class SemanticNetwork(nn.Module):
-    def __init__(self, inputs: Sequence[int], width: int, settings: SemanticSettings) -> None:
+    def __init__(self, inputs: Sequence[int], dim: int, settings: SemanticSettings) -> None:
         super().__init__()
         nodes, words = inputs  # the shape of the word vectors
         self.kind, depth = settings.kind, settings.depth
-        widths = list(pairwise([words, *[settings.width] * (depth - 1), width]))
+        dims = list(pairwise([words, *[settings.hidden_dim] * (depth - 1), dim]))
         layers: list[nn.Module]
         match self.kind:
             case "gat":
-                layers = [attention_layer(*pair, settings.heads, False) for pair in widths[:-1]]
-                layers.append(attention_layer(*widths[-1], settings.last_heads, True))
+                layers = [attention_layer(*pair, settings.heads, False) for pair in dims[:-1]]
+                layers.append(attention_layer(*dims[-1], settings.last_heads, True))
             case "gcn":
-                layers = [_convolutions().GCNConv(*pair, add_self_loops=False) for pair in widths]
+                layers = [_convolutions().GCNConv(*pair, add_self_loops=False) for pair in dims]
             case "sage":
-                layers = [_convolutions().SAGEConv(*pair) for pair in widths]
+                layers = [_convolutions().SAGEConv(*pair) for pair in dims]
             case "sgc":  # all its hops come before its one linear map
-                layers = [_convolutions().SGConv(words, width, depth, add_self_loops=False)]
+                layers = [_convolutions().SGConv(words, dim, depth, add_self_loops=False)]
             case "mlp":
-                layers = [nn.Linear(*pair) for pair in widths]
+                layers = [nn.Linear(*pair) for pair in dims]
             case "none":  # no language: each node is a free classifier weight
-                layers = [nn.Embedding(nodes, width)]
-                layers[0].weight.data /= width**0.5
+                layers = [nn.Embedding(nodes, dim)]
+                layers[0].weight.data /= dim**0.5
         self.layers = nn.ModuleList(layers)
-        self.norms = nn.ModuleList(nn.BatchNorm1d(settings.width) for _ in layers[1:])
+        self.norms = nn.ModuleList(nn.BatchNorm1d(settings.hidden_dim) for _ in layers[1:])
 
     def forward(self, words: Tensor, edges: Tensor) -> Tensor:
         """Word vectors (N, E) and edges (2, M) -> each node's semantic embedding (N, D)."""

@@ -8,6 +8,7 @@ from torch.nn import functional as F
 
 from hoikit.models.consnet.config import VisualSettings
 from hoikit.models.folder import load_weights
+from hoikit.runtime.network import Example, Network
 
 
 def hidden(inputs: int, outputs: int) -> nn.Sequential:
@@ -17,11 +18,11 @@ def hidden(inputs: int, outputs: int) -> nn.Sequential:
 class Mapper(nn.Module):
     """Fig. 4a: one box's appearance (P, A) -> embedding (P, D) and interactiveness logit (P, 1)."""
 
-    def __init__(self, appearance: int, width: int) -> None:
+    def __init__(self, appearance: int, dim: int) -> None:
         super().__init__()
-        self.trunk = hidden(appearance, width)
-        self.embed = nn.Linear(width, width)
-        self.interactive = nn.Sequential(hidden(width, width // 2), nn.Linear(width // 2, 1))
+        self.trunk = hidden(appearance, dim)
+        self.embed = nn.Linear(dim, dim)
+        self.interactive = nn.Sequential(hidden(dim, dim // 2), nn.Linear(dim // 2, 1))
 
     def forward(self, box: Tensor) -> tuple[Tensor, Tensor]:
         state = self.trunk(box)
@@ -31,26 +32,26 @@ class Mapper(nn.Module):
 class Fusion(nn.Module):
     """Fig. 4b: the same from both boxes' appearance and their layout (P, 8)."""
 
-    def __init__(self, appearance: int, width: int) -> None:
+    def __init__(self, appearance: int, dim: int) -> None:
         super().__init__()
-        half, quarter = width // 2, width // 4
-        self.human, self.thing = hidden(appearance, half), hidden(appearance, half)
-        self.layout = nn.Sequential(hidden(8, width // 8), hidden(width // 8, quarter))
-        self.embed = nn.Sequential(hidden(2 * half + quarter, width), nn.Linear(width, width))
+        half, quarter = dim // 2, dim // 4
+        self.human, self.object = hidden(appearance, half), hidden(appearance, half)
+        self.layout = nn.Sequential(hidden(8, dim // 8), hidden(dim // 8, quarter))
+        self.embed = nn.Sequential(hidden(2 * half + quarter, dim), nn.Linear(dim, dim))
         self.interactive = nn.Sequential(hidden(2 * half + quarter, half), nn.Linear(half, 1))
 
-    def forward(self, human: Tensor, thing: Tensor, layout: Tensor) -> tuple[Tensor, Tensor]:
-        state = torch.cat([self.human(human), self.thing(thing), self.layout(layout)], 1)
+    def forward(self, human: Tensor, obj: Tensor, layout: Tensor) -> tuple[Tensor, Tensor]:
+        state = torch.cat([self.human(human), self.object(obj), self.layout(layout)], 1)
         return self.embed(state), self.interactive(state)
 
 
-class VisualNetwork(nn.Module):
+class VisualNetwork(Network):
     def __init__(self, appearance: int, settings: VisualSettings) -> None:
         super().__init__()
         self.appearance, self.settings = appearance, settings
         self.dropout = nn.Dropout(settings.dropout)
-        self.human, self.thing = (Mapper(appearance, settings.width) for _ in range(2))
-        self.action, self.interaction = (Fusion(appearance, settings.width) for _ in range(2))
+        self.human, self.object = (Mapper(appearance, settings.embed_dim) for _ in range(2))
+        self.action, self.interaction = (Fusion(appearance, settings.embed_dim) for _ in range(2))
         for layer in self.modules():
             if isinstance(layer, nn.Linear):
                 nn.init.kaiming_normal_(layer.weight, mode="fan_out")
@@ -58,17 +59,17 @@ class VisualNetwork(nn.Module):
                     nn.init.zeros_(layer.bias)
 
     def forward(
-        self, human: Tensor, thing: Tensor, layout: Tensor, templates: Tensor
+        self, human: Tensor, obj: Tensor, layout: Tensor, templates: Tensor
     ) -> tuple[Tensor, Tensor]:
         """Appearance (P, A) twice, layout (P, 8) and each class's semantic embeddings (C, 4, D)
         -> the logits of the class scores r (P, C) and of interactiveness (P,).
         """
-        human, thing = self.dropout(human.float()), self.dropout(thing.float())
+        human, obj = self.dropout(human.float()), self.dropout(obj.float())
         embeddings, interactive = zip(
             self.human(human),
-            self.thing(thing),
-            self.action(human, thing, layout),
-            self.interaction(human, thing, layout),
+            self.object(obj),
+            self.action(human, obj, layout),
+            self.interaction(human, obj, layout),
             strict=True,
         )
         # With each level at unit length, one product adds up the four cosines of Eq. 3.
@@ -76,10 +77,13 @@ class VisualNetwork(nn.Module):
         semantic = F.normalize(templates, dim=2).flatten(1)
         return self.settings.gamma * visual @ semantic.T, torch.cat(interactive, 1).sum(1)
 
-    def example(self) -> list[tuple[Tensor, tuple[int, ...]]]:
-        looks = [torch.ones(3, self.appearance, dtype=torch.float16) for _ in range(2)]
-        tensors = *looks, torch.ones(3, 8), torch.ones(5, 4, self.settings.width)
-        return [(tensor, (0,)) for tensor in tensors]
+    def example_inputs(self) -> Example:
+        tensors = {name: torch.ones(3, self.appearance).half() for name in ("human", "object")}
+        tensors |= {
+            "layout": torch.ones(3, 8),
+            "templates": torch.ones(5, 4, self.settings.embed_dim),
+        }
+        return {name: (tensor, (0,)) for name, tensor in tensors.items()}
 
 
 def load(folder: Path, shape: tuple[int, VisualSettings]) -> VisualNetwork:

@@ -1,67 +1,56 @@
-"""The frozen half of duet: candidate boxes, their pairs, and an embedding of each region."""
+"""The frozen half of duet: boxes, person-object pairs, and an embedding of each region."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from PIL.Image import Image
+from msgspec.structs import replace
 
-from hoikit import boxes, pretrained
+from hoikit import boxes
+from hoikit.cache import code_digest
 from hoikit.errors import HoikitError
 from hoikit.media import Photo
+from hoikit.models.detectors import Detections, DetectorSettings, open_detector
 from hoikit.models.duet.config import FeatureSettings
-from hoikit.models.graph import Backend, Graph
-from hoikit.models.vision import RANGES, pixels
-from hoikit.models.vision.detector import Detections, open_detector
+from hoikit.models.encoders import open_encoder
+from hoikit.runtime.graph import Backend
 
 MAX_PEOPLE = 1000
 
 
 class Features(NamedTuple):
-    """One image's candidates. The last two are absent for boxes that came without them."""
+    """One image's. Labels that have no photo have no embeddings."""
 
+    image_size: np.ndarray  # (2,) width and height
     boxes: np.ndarray  # (N, 4) in pixels
     labels: np.ndarray  # (N,) names
     scores: np.ndarray  # (N,)
     pairs: np.ndarray  # (P, 2) person and object
-    embeddings: np.ndarray | None = None  # (N, D) the detector's
-    regions: np.ndarray | None = None  # (1 + N + P, E) the image, each box, each pair's union
+    detector_embeddings: np.ndarray | None = None  # (N, D)
+    image_embedding: np.ndarray | None = None  # (E,)
+    box_embeddings: np.ndarray | None = None  # (N, E)
+    union_embeddings: np.ndarray | None = None  # (P, E)
     saturated: np.ndarray | None = None  # () whether the detector had no room for more boxes
 
-
-def pair_up(labels: np.ndarray) -> np.ndarray:
-    """Every person with every other box, other people included: (P, 2)."""
-    return np.argwhere((labels == "person")[:, None] & ~np.eye(len(labels), dtype=bool))
-
-
-def choose(
-    found: Detections, labels: np.ndarray, settings: FeatureSettings, given: bool = False
-) -> np.ndarray:
-    """Indices of the people and then of the objects, each best first."""
-    scores, person = found.own_scores, labels == "person"
-    least = np.where(person, settings.person_score, settings.object_score)
-    fit = (
-        (scores >= least) & (found.kinds == found.scores.argmax(1)) & (boxes.area(found.boxes) > 0)
-    )
-    kept = np.flatnonzero(fit)[np.argsort(-scores[fit], kind="stable")]
-    if not given:  # the user's own boxes are not second-guessed
-        corners, names = found.boxes[kept], labels[kept]
-        overlaps = boxes.iou(corners[:, None], corners) > settings.overlap
-        kept = kept[boxes.suppress(overlaps & (names[:, None] == names), scores[kept])]
-    if (count := person[kept].sum()) > MAX_PEOPLE:
-        raise HoikitError(f"{count:,} people in one image are over the limit of {MAX_PEOPLE:,}")
-    return np.concatenate([kept[person[kept]], kept[~person[kept]]])
+    def pair_embeddings(self, rows: np.ndarray) -> np.ndarray:
+        """(len(rows), 3, E): these pairs' person, object and union."""
+        assert self.box_embeddings is not None and self.union_embeddings is not None
+        return np.hstack([self.box_embeddings[self.pairs[rows]], self.union_embeddings[rows, None]])
 
 
-def pair_nearest(corners: np.ndarray, labels: np.ndarray, settings: FeatureSettings) -> np.ndarray:
-    """Every person with a bounded number of boxes, so that a crowd's cost is linear: (P, 2).
+def pair_up(xyxy: np.ndarray, labels: np.ndarray, settings: FeatureSettings) -> np.ndarray:
+    """Every person with their nearest boxes, so that a crowd's cost is linear: (P, 2).
 
     The boxes (N, 4) are in pixels and best first, which settles ties among those that touch.
     """
     people, objects = np.flatnonzero(labels == "person"), np.flatnonzero(labels != "person")
+    if len(people) > MAX_PEOPLE:
+        raise HoikitError(
+            f"{len(people):,} people in one image are over the limit of {MAX_PEOPLE:,}"
+        )
     pairs = [np.zeros((0, 2), np.int64)]
     for person in people:
-        gaps = boxes.gap(corners[person], corners)
+        gaps = boxes.gap(xyxy[person], xyxy)
         limits = (people[people != person], settings.people - 1), (objects, settings.objects)
         near = [group[np.argsort(gaps[group], kind="stable")[:most]] for group, most in limits]
         others = np.sort(np.concatenate(near))
@@ -71,65 +60,36 @@ def pair_nearest(corners: np.ndarray, labels: np.ndarray, settings: FeatureSetti
 
 class Extractor:
     def __init__(self, settings: FeatureSettings, backend: Backend) -> None:
-        self.settings, self.width = settings, backend.width
+        self.settings, self.backend = settings, backend
         self.detector = open_detector(settings.detector, backend)
-        encoder = pretrained.identity(settings.encoder)
-        self.identity = ("duet", settings, self.detector.identity, encoder, backend.precision)
-        # A SigLIP configuration leaves out what equals the architecture's defaults.
-        tower = pretrained.read_config(settings.encoder).get("vision_config", {})
-        patch = tower.get("patch_size", 16)
-        self._cells = max(round(tower.get("image_size", 224) // patch * settings.encoder_scale), 1)
-        self._side = self._cells * patch
-        ranges = RANGES.get(settings.encoder) if settings.int8 else None
-        builder = "hoikit.models.vision.siglip:RegionEncoder"
-        self._encode = backend.load(
-            Graph(
-                "encoder",
-                builder,
-                (settings.encoder, self._side),
-                (encoder, self._side),
-                ranges=ranges,
-            )
+        self.encoder = open_encoder(
+            settings.encoder, backend, settings.encoder_scale, settings.int8
         )
+        parts = self.detector.fingerprint, self.encoder.image_fingerprint, backend.fingerprint
+        rest = replace(settings, detector=DetectorSettings(), encoder="")  # wherever those lie
+        self.fingerprint = rest, *parts, code_digest(__name__)
 
-    def __call__(self, photo: Photo, wanted: Sequence[str] | None = None) -> Features:
-        return self.describe(photo, self.detector(photo)[0], self.detector.labels, wanted)
-
-    def describe(
-        self,
-        photo: Photo,
-        found: Detections,
-        names: Sequence[str],
-        wanted: Sequence[str] | None,
-        given: bool = False,
+    def __call__(
+        self, photo: Photo, found: Detections, objects: Sequence[str] | None = None
     ) -> Features:
-        """A photo with no pair, or none whose object is `wanted`, needs no encoder pass."""
-        labels = np.array(names)[found.kinds]
-        kept = choose(found, labels, self.settings, given)
-        pairs = pair_nearest(found.boxes[kept] * photo.scale, labels[kept], self.settings)
+        """A photo with no pair, or none with one of these `objects`, needs no encoder pass."""
+        settings, is_person = self.settings, found.labels == "person"
+        least = np.where(is_person, settings.person_score, settings.object_score)
+        kept = found.nms(settings.nms_iou, least)
+        kept = kept[np.argsort(~is_person[kept], kind="stable")]  # people first
+        pairs = pair_up(found.boxes[kept] * photo.scale, found.labels[kept], settings)
         if len(pairs):  # an object far from everyone needs no embedding
             used = np.unique(pairs)
             kept, pairs = kept[used], np.searchsorted(used, pairs)
-        corners = found.boxes[kept]
-        regions = None
-        if len(pairs) and (wanted is None or {*labels[kept][pairs[:, 1]]} & {*wanted}):
-            unions = boxes.union(corners[pairs[:, 0]], corners[pairs[:, 1]])
-            places = np.concatenate([[[0, 0, 1, 1]], corners, unions])
-            regions = self.embed(photo.pixels, places)
-        return Features(
-            corners * photo.scale,
-            labels[kept],
-            found.own_scores[kept],
-            pairs,
-            None if found.embeddings is None else found.embeddings[kept].astype(np.float16),
-            regions,
-            np.array(found.saturated),
-        )
-
-    def embed(self, image: Image, places: np.ndarray) -> np.ndarray:
-        """Boxes (R, 4) as fractions of the image -> unit vectors (R, E)."""
-        (regions,) = self._encode(
-            pixels.resize(image, (self._side, self._side)),
-            pixels.coverage(places, self._cells, self._cells),
-        )
-        return (regions / np.linalg.norm(regions, axis=1, keepdims=True)).astype(np.float16)
+        xyxy, labels = found.boxes[kept], found.labels[kept]
+        features = Features(
+            np.array([photo.width, photo.height]), xyxy * photo.scale, labels, found.scores[kept],
+            pairs, None if found.embeddings is None else found.embeddings[kept].astype(np.float16),
+            saturated=np.array(found.saturated),
+        )  # fmt: skip
+        if not len(pairs) or (objects is not None and {*labels[pairs[:, 1]]}.isdisjoint(objects)):
+            return features
+        unions = boxes.union(xyxy[pairs[:, 0]], xyxy[pairs[:, 1]])
+        image, regions = self.encoder.encode_image(photo.pixels, np.concatenate([xyxy, unions]))
+        each, union = np.split(regions, [len(xyxy)])
+        return features._replace(image_embedding=image, box_embeddings=each, union_embeddings=union)

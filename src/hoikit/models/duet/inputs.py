@@ -1,92 +1,81 @@
-"""From frozen features and a vocabulary to the head's inputs, for one image or a training batch."""
+"""From frozen features and classes to the head's inputs, for one image or a training batch."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from hoikit.models.duet import geometry
+from hoikit.models.duet.classes import Classes
 from hoikit.models.duet.config import Shape
 from hoikit.models.duet.features import Features
-from hoikit.models.duet.phrasebook import Phrasebook
+from hoikit.models.duet.spatial import spatial_features
+
+BOX_ATTRIBUTES = 4
 
 
 class Sample(NamedTuple):
     features: Features
-    size: tuple[int, int]
-    asked: np.ndarray | None = None  # (C,) which classes to score; all, by default
-    cast: bool = False  # the boxes are labels, listed because they take part in something
+    class_mask: np.ndarray | None = None  # (C,) which classes to score; all, by default
+    ground_truth: bool = False  # the boxes are labels, listed because they take part in something
 
 
 class Inputs(NamedTuple):
-    """The arguments of `PairHead.answers`, where their shapes are given."""
+    """Arrays or tensors, for B images, N boxes, P pairs, C classes, L labels and Q candidates.
 
-    names: np.ndarray
-    classes: np.ndarray
-    priors: np.ndarray
-    own: np.ndarray
-    labels: np.ndarray
-    facts: np.ndarray
-    embeddings: np.ndarray
-    regions: np.ndarray
-    pairs: np.ndarray
-    views: np.ndarray
-    layout: np.ndarray
-    questions: np.ndarray
-
-
-def assemble(
-    samples: Sequence[Sample], book: Phrasebook, shape: Shape
-) -> tuple[Inputs, np.ndarray]:
-    """Pack images into one set of boxes and pairs. No pair links two images.
-
-    Also returns the vocabulary index of each question: one for every pair and every class that has
-    the pair's object.
+    A candidate is a pair with a class that has its object. A missing embedding is zero.
     """
-    labels, facts, embeddings, pairs, views, questions = [], [], [], [], [], []
-    regions = [np.zeros((1, shape.region_width), np.float16)]  # row 0 stands for "not seen"
-    box_count, pair_count, region_count = 0, 0, 1
-    for features, _, asked, cast in samples:
-        count, links = len(features.boxes), features.pairs
-        rows = book.rows(features.labels)
-        labels.append(rows)
-        embedded = features.embeddings is not None and shape.head.embeddings
-        flags = [embedded, features.regions is not None, cast]
-        facts.append(np.column_stack([features.scores, np.tile(flags, (count, 1))]))
-        blank = np.zeros((count, shape.box_width), np.float16)
-        embeddings.append(np.asarray(features.embeddings if embedded else blank))
-        pairs.append(links + box_count)
-        places = np.zeros((len(links), 4), np.int64)
-        if features.regions is not None:
-            places[:, 1:3], places[:, 3] = 1 + links, 1 + count + np.arange(len(links))
-            places += region_count
-            regions.append(features.regions)
-            region_count += len(features.regions)
-        views.append(places)
-        fitting = rows[links[:, 1], None] == book.object_rows
-        found = np.flatnonzero(fitting if asked is None else fitting & asked)
-        pair, name = np.divmod(found, len(book.verbs))
-        questions.append(np.column_stack([pair + pair_count, name]))
-        box_count, pair_count = box_count + count, pair_count + len(links)
 
-    corners = np.concatenate([sample.features.boxes for sample in samples])
-    sizes = np.repeat([sample.size for sample in samples], list(map(len, pairs)), axis=0)
-    links, wanted = np.concatenate(pairs), np.concatenate(questions)
+    label_embeddings: Any  # (L, E) text
+    class_embeddings: Any  # (C, 3, E) text: the phrase, its verb and its object
+    in_hico: Any  # (C,) this and the next three are the `Priors`
+    log_frequency: Any
+    novel: Any
+    logit_offset: Any
+    verb_ids: Any  # (C,) from 1 into the shape's verbs; 0 for an unseen verb
+    label_ids: Any  # (N,) into the labels
+    box_attributes: Any  # (N, 4) score; has a detector embedding; has pixels; is ground truth
+    detector_embeddings: Any  # (N, D)
+    image_embeddings: Any  # (B, E)
+    box_embeddings: Any  # (N, E)
+    union_embeddings: Any  # (P, E)
+    image_ids: Any  # (P,) into the images
+    pairs: Any  # (P, 2) into the boxes
+    spatial: Any  # (P, spatial.DIM)
+    candidates: Any  # (Q, 2) a pair and a class
+
+
+def collate(samples: Sequence[Sample], classes: Classes, shape: Shape) -> tuple[Inputs, np.ndarray]:
+    """Concatenate the images' boxes and pairs. Also returns each candidate's vocabulary index."""
+
+    def filled(given: np.ndarray | None, count: int, dim: int = shape.embed_dim) -> np.ndarray:
+        return np.zeros((count, dim), np.float16) if given is None else given.reshape(count, dim)
+
+    parts, box_count, pair_count = [], 0, 0
+    for image_id, (features, class_mask, ground_truth) in enumerate(samples):
+        count, pairs = len(features.boxes), features.pairs
+        labels = np.array([classes.label_ids[name] for name in features.labels.tolist()], np.int64)
+        detected = features.detector_embeddings if shape.head.detector_embeddings else None
+        flags = [detected is not None, features.image_embedding is not None, ground_truth]
+        fitting = labels[pairs[:, 1], None] == classes.object_ids
+        candidates = np.argwhere(fitting if class_mask is None else fitting & class_mask)
+        parts.append((
+            labels,
+            np.column_stack([features.scores, np.tile(flags, (count, 1))]).astype(np.float32),
+            filled(detected, count, shape.detector_dim),
+            filled(features.image_embedding, 1),
+            filled(features.box_embeddings, count),
+            filled(features.union_embeddings, len(pairs)),
+            np.full(len(pairs), image_id),
+            pairs + box_count,
+            spatial_features(features.boxes[pairs], features.image_size[None]),
+            candidates + np.array([pair_count, 0]),
+        ))  # fmt: skip
+        box_count, pair_count = box_count + count, pair_count + len(pairs)
+
+    labels, *visual, candidates = map(np.concatenate, zip(*parts, strict=True))
     # Only the text that these images need is passed on, so cost does not grow with the vocabulary.
-    names, label_rows = np.unique(np.concatenate(labels), return_inverse=True)
-    classes, class_rows = np.unique(wanted[:, 1], return_inverse=True)
-    inputs = Inputs(
-        book.labels[names],
-        book.classes[classes],
-        book.priors[classes],
-        book.own[classes],
-        label_rows,
-        np.concatenate(facts, dtype=np.float32),
-        np.concatenate(embeddings),
-        np.concatenate(regions),
-        links,
-        np.concatenate(views),
-        geometry.describe(corners[links[:, 0]], corners[links[:, 1]], sizes),
-        np.column_stack([wanted[:, 0], class_rows]),
-    )
-    return inputs, wanted[:, 1]
+    used_labels, label_ids = np.unique(labels, return_inverse=True)
+    used, class_ids = np.unique(candidates[:, 1], return_inverse=True)
+    by_class = (array[used] for array in (classes.embeddings, *classes.priors, classes.verb_ids))
+    arrays = classes.label_embeddings[used_labels], *by_class, label_ids, *visual
+    return Inputs._make([*arrays, np.column_stack([candidates[:, 0], class_ids])]), candidates[:, 1]

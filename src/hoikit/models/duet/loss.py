@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from hoikit.models.duet.network import Answer
+from hoikit.models.duet.network import Outputs
 from hoikit.models.phrasehoi.loss import distillation, triplet_loss
 from hoikit.settings import Settings, Weight
 
@@ -21,43 +21,42 @@ class LossSettings(Settings, frozen=True):
 
 
 class Targets(NamedTuple):
-    truth: Any  # (Q,)
-    counted: Any  # (M, Q) each question's weight for each member
+    values: Any  # (Q,) 0 or 1
+    weights: Any  # (Q,) or, for the whole ensemble, (M, Q)
 
 
-def pair_loss(logits: Tensor, confidence: Tensor, targets: Tensor, counted: Tensor) -> Tensor:
+def pair_loss(logits: Tensor, confidence: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
     """Summed cross-entropy of head x box confidence, so the head need not reject weak boxes."""
     logits = logits.float()
-    yes = F.logsigmoid(logits)  # the confidence adds only a constant here
-    no = (1 - confidence + confidence * (-logits).sigmoid()).clamp(min=1e-8).log()
-    return -((targets * yes + (1 - targets) * no) * counted).sum()
+    positive = F.logsigmoid(logits)  # the confidence adds only a constant here
+    negative = (1 - confidence + confidence * (-logits).sigmoid()).clamp(min=1e-8).log()
+    return -((targets * positive + (1 - targets) * negative) * weights).sum()
 
 
 def losses(
-    answer: Answer,
+    outputs: Outputs,
     targets: Targets,
-    questions: Tensor,
+    candidates: Tensor,
     confidence: Tensor,
     phrases: Tensor,
     settings: LossSettings,
 ) -> dict[str, Tensor]:
     """One member's terms. `confidence` is (P,), and `phrases` (C, E) the classes' centred text."""
-    (pair, asked), (truth, counted) = questions.unbind(1), targets
-    terms = {"pairs": pair_loss(answer.logits, confidence[pair], truth, counted)}
-    if answer.interactive is not None:
+    (pair_ids, class_ids), (positives, weights) = candidates.unbind(1), targets
+    terms = {"pairs": pair_loss(outputs.logits, confidence[pair_ids], positives, weights)}
+    if outputs.interactiveness is not None:
         any_verb, weight = (
-            torch.zeros_like(confidence).scatter_reduce(0, pair, values, "amax")
+            torch.zeros_like(confidence).scatter_reduce(0, pair_ids, values, "amax")
             for values in targets
         )
-        term = pair_loss(answer.interactive, confidence, any_verb, weight)
+        term = pair_loss(outputs.interactiveness, confidence, any_verb, weight)
         terms["interactiveness"] = settings.interactiveness * term
-    if answer.phrases is not None:
-        right = (truth * counted) > 0
-        found, classes = answer.phrases[None, pair[right]].float(), asked[right]
+    if outputs.phrases is not None:
+        positive = (positives * weights) > 0
+        predicted, classes = outputs.phrases[None, pair_ids[positive]].float(), class_ids[positive]
         table = F.normalize(phrases, dim=1) / phrases.shape[1] ** 0.5  # so that L1 is about 1
-        distance = distillation(found / phrases.shape[1], table[classes], "l1")
-        terms["distillation"] = settings.distillation * (distance * counted[right]).sum()
-        terms["triplet"] = settings.triplet * triplet_loss(
-            found, classes, table, settings.margin, True
-        )
+        distance = distillation(predicted / phrases.shape[1], table[classes], "l1")
+        terms["distillation"] = settings.distillation * (distance * weights[positive]).sum()
+        triplet = triplet_loss(predicted, classes, table, settings.margin, True)
+        terms["triplet"] = settings.triplet * triplet
     return terms

@@ -1,4 +1,4 @@
-"""duet's pair head: several small members, whose logits are averaged."""
+"""duet's pair head: an ensemble of small networks, whose logits are averaged."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -7,262 +7,267 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from hoikit.models.duet import geometry
+from hoikit.models.duet import spatial
 from hoikit.models.duet.config import Shape
+from hoikit.models.duet.inputs import BOX_ATTRIBUTES, Inputs
 from hoikit.models.folder import load_weights
 from hoikit.models.layers import mlp
+from hoikit.runtime.network import Example, Network
 
-NAME_WIDTH = 32
-FACTS = 4
+LABEL_DIM = 32
 
 
-class Evidence(NamedTuple):
-    """The frozen inputs, centred and scaled once for all the members."""
+class Normalised(NamedTuple):
+    """The frozen embeddings, centred and scaled once for the whole ensemble."""
 
-    layout: Tensor  # (P, geometry.WIDTH + 2 FACTS)
-    names: Tensor  # (L, E)
-    boxes: Tensor  # (N, D)
-    regions: Tensor  # (R, E)
+    labels: Tensor  # (L, E)
     verbs: Tensor  # (C, E)
     phrases: Tensor  # (C, E)
-    priors: Tensor  # (C, 4)
-    own: Tensor  # (C,)
-    likeness: Tensor  # (Q, 8) each view against the phrase and against the verb
+    detector: Tensor  # (N, D)
+    images: Tensor  # (B, E)
+    boxes: Tensor  # (N, E)
+    unions: Tensor  # (P, E)
+    similarities: Tensor  # (Q, 8) image, person, object and union, to the phrase and to the verb
 
 
-class Answer(NamedTuple):
+class Outputs(NamedTuple):
     logits: Tensor  # (Q,)
-    interactive: Tensor | None  # (P,) logits
-    phrases: Tensor | None  # (P, E), in training
+    interactiveness: Tensor | None  # (P,) logits
+    phrases: Tensor | None  # (P, E) the phrase branch's, in training
 
 
-class Rivalry(nn.Module):
-    """Pairs attend to the others with the same person, and with the same object.
+def take(table: Tensor, rows: Tensor) -> Tensor:
+    return table.index_select(0, rows)  # its gradient is much faster than indexing's
 
-    An object usually has one holder: each pair bids for its two boxes, against the other pairs and
-    against nobody, and learns its share and what the winners look like.
+
+class PairAttention(nn.Module):
+    """Attention among the pairs with the same person, and among those with the same object.
+
+    The softmax has one more logit, of 0, so a box may take part in no pair. Each pair also gets its
+    own attention weight as a feature, since an object usually has one user.
     """
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, dim: int) -> None:
         super().__init__()
-        self.norm = nn.LayerNorm(width)
-        self.bid = nn.Linear(width, 2)
-        self.say = nn.Linear(width, width // 2)
-        self.hear = nn.Sequential(
-            nn.Linear(width + 2 * (width // 2 + 2), width), nn.GELU(), nn.Linear(width, width)
+        self.norm = nn.LayerNorm(dim)
+        self.logits = nn.Linear(dim, 2)
+        self.value = nn.Linear(dim, dim // 2)
+        self.output = nn.Sequential(
+            nn.Linear(dim + 2 * (dim // 2 + 2), dim), nn.GELU(), nn.Linear(dim, dim)
         )
 
-    def forward(self, state: Tensor, pairs: Tensor, boxes: int) -> Tensor:
-        """(P, W) -> (P, W), for pairs (P, 2) among so many boxes."""
-        own = self.norm(state)
-        bids, message = self.bid(own).clamp(max=10).exp(), self.say(own)
-        heard = [own]
-        for side in (0, 1):
-            bid = bids[:, side : side + 1]
-            terms = torch.cat([bid, bid * message], 1)
-            rows = pairs[:, side : side + 1].expand_as(terms)
-            sums = terms.new_zeros(boxes, terms.shape[1]).scatter_add(0, rows, terms)
-            sums = sums.index_select(0, pairs[:, side])
+    def forward(self, hidden: Tensor, pairs: Tensor, num_boxes: int) -> Tensor:
+        """(P, H) -> (P, H), for pairs (P, 2) of box indices."""
+        features = [normed := self.norm(hidden)]
+        weights, values = self.logits(normed).clamp(max=10).exp(), self.value(normed)
+        for weight, box in zip(weights.split(1, 1), pairs.split(1, 1), strict=True):
+            terms = torch.cat([weight, weight * values], 1)
+            sums = terms.new_zeros(num_boxes, terms.shape[1])
+            sums = take(sums.scatter_add(0, box.expand_as(terms), terms), box[:, 0])
             total = 1 + sums[:, :1]
-            heard += [2 * bid / total, 2 / total, sums[:, 1:] / total]
-        return state + self.hear(torch.cat(heard, 1))
+            features += [2 * weight / total, 2 / total, sums[:, 1:] / total]
+        return hidden + self.output(torch.cat(features, 1))
 
 
 class Member(nn.Module):
+    """One network of the ensemble."""
+
     def __init__(self, shape: Shape) -> None:
         super().__init__()
-        head, text = shape.head, shape.region_width
-        self.shape, width, squeezed = shape, head.width, head.appearance
-        self.layout = nn.Sequential(nn.Linear(geometry.WIDTH + 2 * FACTS, width), nn.GELU())
-        self.join = nn.Sequential(nn.Linear(width + NAME_WIDTH, width), nn.GELU())
-        self.mix = nn.Sequential(nn.Linear(width, width), nn.GELU())
-        self.rivalry = nn.ModuleList(Rivalry(width) for _ in range(head.rounds))
+        self.shape, head, embed_dim = shape, shape.head, shape.embed_dim
+        dim, bottleneck = head.hidden_dim, head.appearance_dim
+        self.spatial_proj = nn.Sequential(
+            nn.Linear(spatial.DIM + 2 * BOX_ATTRIBUTES, dim), nn.GELU()
+        )
+        self.fusion = nn.Sequential(nn.Linear(dim + LABEL_DIM, dim), nn.GELU())
+        self.mlp = nn.Sequential(nn.Linear(dim, dim), nn.GELU())
+        self.attention = nn.ModuleList(PairAttention(dim) for _ in range(head.attention_layers))
         self.dropout = nn.Dropout(head.dropout)
-        self.text_name = nn.Linear(text, NAME_WIDTH)
-        self.text_verb = nn.Linear(text, 1 + width)
-        self.text_phrase = nn.Linear(text, 1 + width, bias=False)
-        if squeezed:
-            self.look_box = nn.Linear(shape.box_width, 2 * squeezed, bias=False)
-            self.look_region = nn.Linear(text, 2 * squeezed, bias=False)
-            self.look = nn.Linear(6 * squeezed, width, bias=False)
-        self.trust = nn.Linear(8, 1)
-        nn.init.constant_(self.trust.weight, 0.1)
-        nn.init.constant_(self.trust.bias, -2)  # most answers are no
-        self.text_phrase.weight.data *= 0.1
+        self.label_proj = nn.Linear(embed_dim, LABEL_DIM)
+        self.verb_proj = nn.Linear(embed_dim, 1 + dim)
+        self.phrase_proj = nn.Linear(embed_dim, 1 + dim, bias=False)
+        self._text, self._visual = [self.label_proj, self.verb_proj, self.phrase_proj], []
+        if bottleneck:
+            self.detector_proj = nn.Linear(shape.detector_dim, 2 * bottleneck, bias=False)
+            self.region_proj = nn.Linear(embed_dim, 2 * bottleneck, bias=False)
+            self.appearance_proj = nn.Linear(6 * bottleneck, dim, bias=False)
+            self._visual += [self.detector_proj, self.region_proj, self.appearance_proj]
+        self.similarity_proj = nn.Linear(8, 1)
+        nn.init.constant_(self.similarity_proj.weight, 0.1)
+        nn.init.constant_(self.similarity_proj.bias, -2)  # most candidates are negatives
+        self.phrase_proj.weight.data *= 0.1
         if shape.verbs:
-            self.own = nn.Parameter(torch.zeros(len(shape.verbs), 1 + width))
+            self.verb_weights = nn.Parameter(torch.zeros(len(shape.verbs), 1 + dim))
         if head.priors:
-            self.prior = nn.Linear(2, 1 + width, bias=False)
+            self.prior_proj = nn.Linear(2, 1 + dim, bias=False)
         if head.interactiveness:
-            self.interactive = nn.Sequential(
-                nn.Linear(width, width), nn.GELU(), nn.Linear(width, 1)
-            )
+            self.interactiveness = nn.Sequential(nn.Linear(dim, dim), nn.GELU(), nn.Linear(dim, 1))
         if head.levels:
-            self.look_levels = nn.Linear(text, 2 * head.levels, bias=False)
-            self.text_levels = nn.Linear(2 * text, 2 * head.levels, bias=False)
+            self.level_visual_proj = nn.Linear(embed_dim, 2 * head.levels, bias=False)
+            self.level_text_proj = nn.Linear(2 * embed_dim, 2 * head.levels, bias=False)
+            self._visual.append(self.level_visual_proj)
+            self._text.append(self.level_text_proj)
         if head.phrase_branch:
-            self.phrase = mlp(width, text)
+            self.phrase = mlp(dim, embed_dim)
 
-    def forward(
-        self, seen: Evidence, names: Tensor, pairs: Tensor, views: Tensor, questions: Tensor
-    ) -> Answer:
-        """`names` (P,) indexes each pair's object label."""
-        head, (pair, asked) = self.shape.head, questions.unbind(1)
-        place, name = self.layout(seen.layout), self.text_name(seen.names).index_select(0, names)
-        looks = self._appearance(seen, pairs, views) if head.appearance else 0
-        state = self._state(seen, pairs, place, name, looks)
+    def parameter_groups(self) -> dict[str, list[nn.Parameter]]:
+        """Those that read image embeddings, those that read text, the verbs', and the rest."""
+        groups = {
+            "visual": [weight for layer in self._visual for weight in layer.parameters()],
+            "text": [weight for layer in self._text for weight in layer.parameters()],
+            "verbs": [self.verb_weights] if self.shape.verbs else [],
+        }
+        listed = {weight for group in groups.values() for weight in group}
+        return {"rest": [weight for weight in self.parameters() if weight not in listed]} | groups
 
-        # A class's weights are a function of its text, so a new class needs no new weights.
-        weights = self.text_verb(seen.verbs) + self.text_phrase(seen.phrases)
+    def forward(self, inputs: Inputs, embeddings: Normalised) -> Outputs:
+        head = self.shape.head
+        pairs = inputs.pairs
+        pair_ids, class_ids = inputs.candidates.unbind(1)
+        layout = self.spatial_proj(
+            torch.cat([inputs.spatial, inputs.box_attributes[pairs].flatten(1)], 1)
+        )
+        label = take(self.label_proj(embeddings.labels), inputs.label_ids[pairs[:, 1]])
+        appearance = self._appearance(inputs, embeddings) if head.appearance_dim else 0
+        hidden = self._encode(inputs, layout, label, appearance)
+
+        # The classifier is generated from each class's text, so a new class needs no new weights.
+        classifier = self.verb_proj(embeddings.verbs) + self.phrase_proj(embeddings.phrases)
         if head.priors:
-            weights = weights + self.prior(seen.priors[:, :2])
-        weights, own = weights.index_select(0, asked), torch.zeros_like(weights[:1])
+            priors = torch.stack([inputs.in_hico, inputs.log_frequency], 1)
+            classifier = classifier + self.prior_proj(priors)
+        classifier, learnt = take(classifier, class_ids), torch.zeros_like(classifier[:1])
         if self.shape.verbs:
-            own = F.pad(self.own, (0, 0, 1, 0)).index_select(0, seen.own.index_select(0, asked))
-        bias = self.trust(seen.likeness)[:, 0]
+            learnt = take(F.pad(self.verb_weights, (0, 0, 1, 0)), take(inputs.verb_ids, class_ids))
+        bias = self.similarity_proj(embeddings.similarities)[:, 0]
         if head.levels:
-            bias = bias + self._levels(seen, views.index_select(0, pair), asked)
-        foreign, offset = seen.priors[:, 2:].index_select(0, asked).unbind(1)
-        logits, interactive = self._score(state, pair, weights + (1 - foreign[:, None]) * own, bias)
+            bias = bias + self._levels(embeddings, take(pairs, pair_ids), class_ids)
+        novel = take(inputs.novel, class_ids)
+        logits, interactiveness = self._score(
+            hidden, pair_ids, classifier + (1 - novel[:, None]) * learnt, bias
+        )
 
-        # What the shared weights learnt about an object may mislead a verb that they never met: a
-        # chair is mostly ignored, until one asks about sitting. So such a verb also hears from a
-        # pass that is blind to the label, takes the encoder's opinion twice, and has the last word.
-        if self.shape.verbs and (self.shape.late or not self.training):
-            blind = self._state(seen, pairs, place, 0 * name, looks)
-            opinions = (self._score(blind, pair, weights, bias)[0] - logits) / 2
-            opinions = opinions + (seen.likeness * self.trust.weight).sum(1)
-            logits = logits + foreign * (opinions + self._read((state + blind) / 2, pair, own))
-        phrases = self.phrase(state) if head.phrase_branch and self.training else None
-        return Answer(logits + offset, interactive, phrases)
+        # Object bias misleads a novel verb: chairs are mostly negatives, until "sit on" is asked.
+        # So its logit is averaged with one from a pass without the object's label, its image-text
+        # similarity counts twice, and its learnt weights act after the interactiveness product.
+        if self.shape.verbs and (self.shape.novel_verbs or not self.training):
+            agnostic = self._encode(inputs, layout, 0 * label, appearance)
+            change = (self._score(agnostic, pair_ids, classifier, bias)[0] - logits) / 2
+            change = change + (embeddings.similarities * self.similarity_proj.weight).sum(1)
+            logits = logits + novel * (
+                change + self._classify((hidden + agnostic) / 2, pair_ids, learnt)
+            )
+        phrases = self.phrase(hidden) if head.phrase_branch and self.training else None
+        return Outputs(logits + take(inputs.logit_offset, class_ids), interactiveness, phrases)
 
-    def _state(
-        self, seen: Evidence, pairs: Tensor, place: Tensor, name: Tensor, looks: Tensor | int
+    def _encode(
+        self, inputs: Inputs, layout: Tensor, label: Tensor, appearance: Tensor | int
     ) -> Tensor:
-        """(P, W). Place and name are learnt from labels without pixels too."""
-        state = self.join(torch.cat([place, name], 1))
-        state = state + self.mix(state) + looks
-        for rivalry in self.rivalry:
-            state = rivalry(state, pairs, seen.boxes.shape[0])
-        return state
+        """Pair features (P, H). Layout and label are learnt from labels without photos too."""
+        hidden = self.fusion(torch.cat([layout, label], 1))
+        hidden = hidden + self.mlp(hidden) + appearance
+        for layer in self.attention:
+            hidden = layer(hidden, inputs.pairs, inputs.label_ids.shape[0])
+        return hidden
 
-    def _read(self, state: Tensor, pair: Tensor, weights: Tensor) -> Tensor:
-        """Each question's pair (Q,) against its weights (Q, 1 + W), of which the first is a
-        bias.
-        """
-        summary = F.pad(self.dropout(state) / self.shape.head.width**0.5, (1, 0), value=1.0)
-        return (summary.index_select(0, pair) * weights).sum(1)
+    def _classify(self, hidden: Tensor, pair_ids: Tensor, classifier: Tensor) -> Tensor:
+        """Each candidate's pair against its bias and weights (Q, 1 + H) -> logits (Q,)."""
+        scaled = F.pad(self.dropout(hidden) / self.shape.head.hidden_dim**0.5, (1, 0), value=1.0)
+        return (take(scaled, pair_ids) * classifier).sum(1)
 
     def _score(
-        self, state: Tensor, pair: Tensor, weights: Tensor, bias: Tensor
+        self, hidden: Tensor, pair_ids: Tensor, classifier: Tensor, bias: Tensor
     ) -> tuple[Tensor, Tensor | None]:
-        """The logit of P(verb) x P(interactive) (Q,), and the second's own (P,)."""
-        verb = self._read(state, pair, weights) + bias
+        """The logit of P(verb) x P(interactive) (Q,), and that of P(interactive) (P,)."""
+        verb = self._classify(hidden, pair_ids, classifier) + bias
         if not self.shape.head.interactiveness:
             return verb, None
-        interactive = self.interactive(state)[:, 0]
-        gate = interactive.index_select(0, pair)
-        return verb + gate - F.softplus(verb) - F.softplus(gate - F.softplus(verb)), interactive
+        gate = take(interactiveness := self.interactiveness(hidden)[:, 0], pair_ids)
+        return verb + gate - F.softplus(verb) - F.softplus(gate - F.softplus(verb)), interactiveness
 
-    def _appearance(self, seen: Evidence, pairs: Tensor, views: Tensor) -> Tensor:
-        """How a pair looks (P, W), through a narrow and noisy channel, because photos are few."""
-        as_person, as_thing = self.look_box(seen.boxes).chunk(2, 1)
-        near, far = self.look_region(seen.regions).chunk(2, 1)
-        looks = [as_person.index_select(0, pairs[:, 0]), as_thing.index_select(0, pairs[:, 1])]
-        looks += [
-            side.index_select(0, views[:, k]) for k, side in enumerate((far, near, far, near))
-        ]
-        return self.look(self.dropout(torch.cat(looks, 1)))
+    def _appearance(self, inputs: Inputs, embeddings: Normalised) -> Tensor:
+        """(P, H), through a bottleneck with dropout, because photos are few."""
+        person, obj = inputs.pairs.unbind(1)
+        as_person, as_object = self.detector_proj(embeddings.detector).chunk(2, 1)
+        # The person and the union share one half of the projection; the object and image the other.
+        boxes = self.region_proj(embeddings.boxes).chunk(2, 1)
+        parts = [take(as_person, person), take(as_object, obj)]
+        parts += [take(self.region_proj(embeddings.images).chunk(2, 1)[1], inputs.image_ids)]
+        parts += [take(boxes[0], person), take(boxes[1], obj)]
+        parts += [self.region_proj(embeddings.unions).chunk(2, 1)[0]]
+        return self.appearance_proj(self.dropout(torch.cat(parts, 1)))
 
-    def _levels(self, seen: Evidence, views: Tensor, asked: Tensor) -> Tensor:
-        """The person and the object, each by itself against a template of the class: (Q,)."""
-        person, thing = self.look_levels(seen.regions).chunk(2, 1)
-        looks = torch.cat([person[views[:, 1]], thing[views[:, 2]]], 1)
-        templates = self.text_levels(torch.cat([seen.verbs, seen.phrases], 1))
-        return (looks * templates.index_select(0, asked)).mean(1)
+    def _levels(self, embeddings: Normalised, pairs: Tensor, class_ids: Tensor) -> Tensor:
+        """ConsNet's human and object levels, for each candidate's pair (Q, 2) and class: (Q,)."""
+        person, obj = self.level_visual_proj(embeddings.boxes).chunk(2, 1)
+        visual = torch.cat([person[pairs[:, 0]], obj[pairs[:, 1]]], 1)
+        semantic = self.level_text_proj(torch.cat([embeddings.verbs, embeddings.phrases], 1))
+        return (visual * take(semantic, class_ids)).mean(1)
 
 
-class PairHead(nn.Module):
-    text_centre: Tensor
-    region_centre: Tensor
-    box_centre: Tensor
-    box_scale: Tensor
+class PairHead(Network):
+    text_mean: Tensor
+    region_mean: Tensor
+    detector_mean: Tensor
+    detector_scale: Tensor
 
     def __init__(self, shape: Shape) -> None:
         super().__init__()
         self.shape = shape
-        self.register_buffer("text_centre", torch.zeros(3, shape.region_width))
-        self.register_buffer("region_centre", torch.zeros(shape.region_width))
-        self.register_buffer("box_centre", torch.zeros(shape.box_width))
-        self.register_buffer("box_scale", torch.ones(shape.box_width))
+        self.register_buffer("text_mean", torch.zeros(3, shape.embed_dim))
+        self.register_buffer("region_mean", torch.zeros(shape.embed_dim))
+        self.register_buffer("detector_mean", torch.zeros(shape.detector_dim))
+        self.register_buffer("detector_scale", torch.ones(shape.detector_dim))
         self.dropout = nn.Dropout(shape.head.feature_dropout)
         self.members = nn.ModuleList(Member(shape) for _ in range(shape.head.members))
 
+    def parameter_group(self, name: str) -> list[nn.Parameter]:
+        members = (member for member in self.members if isinstance(member, Member))
+        return [weight for member in members for weight in member.parameter_groups()[name]]
+
     def forward(self, *inputs: Tensor) -> tuple[Tensor]:
-        """Each member's logit for each question: (M, Q)."""
-        return (torch.stack([answer.logits for answer in self.answers(*inputs)]),)
+        """hoikit.models.duet.inputs.Inputs -> each member's logit for each candidate (M, Q)."""
+        return (torch.stack([each.logits for each in self.outputs(Inputs(*inputs))]),)
 
-    def answers(
-        self,
-        names: Tensor,  # (L, E) text embeddings of box labels
-        classes: Tensor,  # (C, 3, E) text embeddings of each class's phrase, verb and object
-        priors: Tensor,  # (C, 4) is in HICO-DET; its frequency there; has a foreign verb; offset
-        own: Tensor,  # (C,) from 1 into the shape's verbs; 0 for any other verb
-        labels: Tensor,  # (N,) into names
-        facts: Tensor,  # (N, FACTS) score; has an embedding; has regions; is known to take part
-        embeddings: Tensor,  # (N, D) the detector's
-        regions: Tensor,  # (R, E) image embeddings; zero for a region that was not seen
-        pairs: Tensor,  # (P, 2) into the boxes
-        views: Tensor,  # (P, 4) into regions: image, person, object, union
-        layout: Tensor,  # (P, geometry.WIDTH)
-        questions: Tensor,  # (Q, 2) a pair and a class
-    ) -> list[Answer]:
-        scale = self.shape.region_width**0.5
+    def outputs(self, inputs: Inputs) -> list[Outputs]:
+        scale, (pair_ids, class_ids) = self.shape.embed_dim**0.5, inputs.candidates.unbind(1)
 
-        def unit(vectors: Tensor) -> Tensor:  # to entries of unit size
+        def rms_norm(vectors: Tensor) -> Tensor:
             return vectors * scale / (vectors.square().sum(-1, keepdim=True) + 1e-12).sqrt()
 
-        regions = regions.float()
-        regions = unit(regions - self.region_centre * regions.square().sum(1, keepdim=True))
-        phrase, verb, thing = (classes - self.text_centre).unbind(1)
-        # A phrase counts for what it adds to its object, which the detector has already settled.
-        phrases, verbs = unit(phrase - thing), unit(verb)
-        places = views.index_select(0, questions[:, 0]), questions[:, 1:]
-        likeness = [(regions @ text.T / scale)[places] for text in (phrases, verbs)]
-        boxes = (embeddings.float() - self.box_centre) * self.box_scale * facts[:, 1:2]
-        if self.shape.head.appearance or self.shape.head.levels:
-            boxes, regions = self.dropout(boxes), self.dropout(regions)
-        seen = Evidence(
-            torch.cat([layout, facts[pairs].flatten(1)], 1),
-            unit(names - self.text_centre[2]),
-            boxes,
-            regions,
-            verbs,
-            phrases,
-            priors,
-            own,
-            torch.cat(likeness, 1),
-        )
-        things = labels[pairs[:, 1]]
-        return [member(seen, things, pairs, views, questions) for member in self.members]
+        def centred(regions: Tensor) -> Tensor:  # a missing embedding stays zero
+            regions = regions.float()
+            return rms_norm(regions - self.region_mean * regions.square().sum(1, keepdim=True))
 
-    def example(self) -> list[tuple[Tensor, tuple[int, ...]]]:
-        text = self.shape.region_width
-        tensors = [
-            torch.ones(2, text),
-            torch.ones(5, 3, text),
-            torch.ones(5, 4),
-            torch.zeros(5, dtype=torch.int64),
-            torch.zeros(6, dtype=torch.int64),
-            torch.ones(6, FACTS),
-            torch.ones(6, self.shape.box_width, dtype=torch.float16),
-            torch.ones(9, text, dtype=torch.float16),
-            torch.zeros(7, 2, dtype=torch.int64),
-            torch.zeros(7, 4, dtype=torch.int64),
-            torch.ones(7, geometry.WIDTH),
-            torch.zeros(11, 2, dtype=torch.int64),
+        regions = inputs.image_embeddings, inputs.box_embeddings, inputs.union_embeddings
+        images, boxes, unions = map(centred, regions)
+        phrase, verb, obj = (inputs.class_embeddings - self.text_mean).unbind(1)
+        # A phrase counts for what it adds to its object, which the detector has already settled.
+        phrases, verbs = rms_norm(phrase - obj), rms_norm(verb)
+        each = inputs.image_ids[:, None], inputs.pairs
+        rows = *(take(ids, pair_ids) for ids in each), pair_ids[:, None]
+        similarities = [
+            (table @ text.T / scale)[ids, class_ids[:, None]]
+            for text in (phrases, verbs)
+            for table, ids in zip((images, boxes, unions), rows, strict=True)
         ]
-        return [(tensor, (0,)) for tensor in tensors]
+        detector = (inputs.detector_embeddings.float() - self.detector_mean) * self.detector_scale
+        visual = detector * inputs.box_attributes[:, 1:2], images, boxes, unions
+        labels = rms_norm(inputs.label_embeddings - self.text_mean[2])
+        embeddings = Normalised._make(
+            [labels, verbs, phrases, *map(self.dropout, visual), torch.cat(similarities, 1)]
+        )
+        return [member(inputs, embeddings) for member in self.members]
+
+    def example_inputs(self) -> Example:
+        dim, ones, ids = self.shape.embed_dim, torch.ones, lambda *size: torch.zeros(size).long()
+        tensors = (
+            ones(2, dim), ones(5, 3, dim), *(ones(5) for _ in range(4)), ids(5), ids(6),
+            ones(6, BOX_ATTRIBUTES), ones(6, self.shape.detector_dim).half(),
+            *(ones(count, dim).half() for count in (3, 6, 7)), ids(7), ids(7, 2),
+            ones(7, spatial.DIM), ids(11, 2),
+        )  # fmt: skip
+        return {name: (t, (0,)) for name, t in zip(Inputs._fields, tensors, strict=True)}
 
 
 def load(folder: Path, shape: Shape) -> PairHead:

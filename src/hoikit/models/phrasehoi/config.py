@@ -1,6 +1,8 @@
 """What a PhraseHOI is made of. The defaults are the paper's."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
+
+from msgspec.structs import replace
 
 from hoikit.language.phrase_vectors import PhraseSettings
 from hoikit.language.words import WordSettings
@@ -14,7 +16,7 @@ class Shape(Settings, frozen=True):
     detr: dict[str, Any]  # transformers' configuration, so that the folder needs no download
     objects: tuple[str, ...]
     verbs: tuple[str, ...]
-    phrase_width: Count
+    phrase_dim: Count
     branches: Branches
 
 
@@ -29,7 +31,7 @@ class LossSettings(Settings, frozen=True):
 
 class DecodeSettings(Settings, frozen=True):
     top: Count = 200  # (query, verb) entries
-    overlap: Share = 0.5  # of both boxes, above which triplet NMS drops the weaker
+    nms_iou: Share = 0.5  # of both boxes, above which triplet NMS drops the weaker
     # Not in the paper: the least IoU at which a human box gives way to a person that the object
     # heads found. None leaves the human boxes as they are.
     snap: Share | None = None
@@ -43,3 +45,10 @@ class Config(ModelConfig, frozen=True, kw_only=True, tag="phrasehoi"):
     phrases: PhraseSettings
     decode: DecodeSettings
     branch: Literal["hoi", "phrase"]  # the one that inference uses
+
+    def resized(self, factor: float, exported: bool) -> Self:
+        short_side, long_side = round(self.short_side * factor), round(self.long_side * factor)
+        return replace(self, short_side=short_side, long_side=long_side)
+
+    def with_branch(self, branch: str) -> Self | None:
+        return replace(self, branch=branch) if branch in ("hoi", "phrase") else None

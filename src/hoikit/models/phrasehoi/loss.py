@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, distributed
 from torch.nn import functional as F
 
+from hoikit.models.detectors import sets
 from hoikit.models.phrasehoi.config import LossSettings
-from hoikit.models.vision import sets
 
 CLASS_WEIGHTS = {"human_class": 1.0, "object_class": 1.0, "verb_class": 2.0}
 CLASS_COST = 1.2
@@ -32,8 +32,8 @@ def _wanted(targets: Targets) -> dict[str, Tensor]:
 
 def _box_distance(found: Tensor, wanted: Tensor, boxed: Tensor) -> Tensor:
     """(..., 2, 4) twice -> (...). The object's box counts only where there is one."""
-    human, thing = sets.box_distance(found, wanted).unbind(-1)
-    return human + boxed * thing
+    human, obj = sets.box_distance(found, wanted).unbind(-1)
+    return human + boxed * obj
 
 
 @torch.no_grad()
@@ -97,10 +97,8 @@ def _joint_triplet_loss(
         counts = [classes.new_zeros(1) for _ in range(processes)]
         distributed.all_gather(counts, classes.new_tensor([len(classes)]))
         sizes = torch.cat(counts).tolist()
-        before, after = (
-            sum(sizes[: distributed.get_rank()]),
-            sum(sizes[distributed.get_rank() + 1 :]),
-        )
+        before = sum(sizes[: distributed.get_rank()])
+        after = sum(sizes[distributed.get_rank() + 1 :])
         found, classes = F.pad(found, (0, 0, before, after)), F.pad(classes, (before, after))
         everyone = found.detach().clone()
         for tensor in (everyone, classes) if sum(sizes) else ():

@@ -9,12 +9,13 @@ import torch
 from torch import Tensor, nn
 from transformers import DetrConfig, DetrModel
 
+from hoikit.models.detectors.detr_network import all_layers, example_inputs, streamline
+from hoikit.models.detectors.tuning import inherited
 from hoikit.models.folder import load_weights
 from hoikit.models.layers import mlp
 from hoikit.models.phrasehoi.config import Shape
-from hoikit.models.vision.detr import all_layers, example_inputs
-from hoikit.models.vision.tuning import inherited
 from hoikit.pretrained import quiet
+from hoikit.runtime.network import Example, Network
 
 BRANCH_HEADS = {"hoi": ("object_class", "verb_class"), "phrase": ("phrase",)}
 
@@ -24,15 +25,15 @@ class PhraseHoi(nn.Module):
 
     def __init__(self, detr: Any, shape: Shape) -> None:
         super().__init__()
-        self.detr, width = detr, detr.config.d_model
+        self.detr, dim = detr, detr.config.d_model
         self.heads = nn.ModuleDict(
             {
-                "human_class": nn.Linear(width, 2),
-                "human_box": mlp(width, 4),
-                "object_box": mlp(width, 4),
-                "object_class": nn.Linear(width, len(shape.objects) + 2),
-                "verb_class": nn.Linear(width, len(shape.verbs) + 1),
-                "phrase": mlp(width, shape.phrase_width),
+                "human_class": nn.Linear(dim, 2),
+                "human_box": mlp(dim, 4),
+                "object_box": mlp(dim, 4),
+                "object_class": nn.Linear(dim, len(shape.objects) + 2),
+                "verb_class": nn.Linear(dim, len(shape.verbs) + 1),
+                "phrase": mlp(dim, shape.phrase_dim),
             }
         )
         self.keep(shape.branches)
@@ -66,10 +67,8 @@ class PhraseHoi(nn.Module):
             return {name: head(queries.float()) for name, head in self.heads.items()}
 
 
-class OneBranch(nn.Module):
-    """Inference on one image, from the last layer: the three shared heads, then the branch's
-    own.
-    """
+class OneBranch(Network):
+    """Inference, from the last decoder layer."""
 
     def __init__(self, network: PhraseHoi, branch: str) -> None:
         super().__init__()
@@ -77,11 +76,14 @@ class OneBranch(nn.Module):
         self.names = "human_class", "human_box", "object_box", *BRANCH_HEADS[branch]
 
     def forward(self, images: Tensor, positions: Tensor) -> tuple[Tensor, ...]:
+        """RGB bytes (1, H, W, 3) in whole 32-pixel cells, and each cell's sine code (1, cells, D)
+        -> each query's human class, human box, object box, and the branch's heads.
+        """
         queries = all_layers(self.network.detr, images, positions, None)[-1]
         outputs = self.network.read(queries.flatten(0, 1))
         return tuple(outputs[name] for name in self.names)
 
-    def example(self) -> list[tuple[Tensor, tuple[int, ...]]]:
+    def example_inputs(self) -> Example:
         return example_inputs(self.network.detr.config.d_model)
 
 
@@ -89,6 +91,6 @@ def load(folder: Path, settings: tuple[Shape, str]) -> OneBranch:
     shape, branch = settings
     with quiet():
         detr = DetrModel(DetrConfig.from_dict(deepcopy(shape.detr)))
-    network = load_weights(PhraseHoi(detr, shape), folder)
+    network = load_weights(PhraseHoi(streamline(detr), shape), folder)
     network.keep(branch)
     return OneBranch(network, branch)

@@ -7,17 +7,19 @@ from typing import NamedTuple
 import numpy as np
 
 from hoikit import boxes
+from hoikit.cache import code_digest
 from hoikit.errors import HoikitError
 from hoikit.language.phrase_vectors import PhraseEncoder
 from hoikit.media import Photo
+from hoikit.models import prediction
 from hoikit.models.activations import sigmoid, softmax
+from hoikit.models.detectors import Detections
+from hoikit.models.detectors.detr import detr_inputs
 from hoikit.models.folder import read_arrays, trained_graph
-from hoikit.models.graph import Backend
 from hoikit.models.phrasehoi.config import Config
-from hoikit.models.prediction import NO_OBJECT, Predict, Prediction
-from hoikit.models.vision import pixels
-from hoikit.scene import Instance
-from hoikit.vocabulary import Class, Vocabulary
+from hoikit.models.prediction import Predict, Prediction
+from hoikit.runtime.graph import Backend
+from hoikit.vocabulary import NO_OBJECT, Class, Vocabulary
 
 TABLE = "table.safetensors"
 
@@ -36,17 +38,14 @@ class Decoder:
         self.config, self.vocabulary = config, vocabulary
         self.table = table / np.linalg.norm(table, axis=1, keepdims=True)
         self.verbs = np.array([verb for verb, _ in vocabulary])
-        self.things = np.array([thing or "" for _, thing in vocabulary])
+        self.objects = np.array([obj for _, obj in vocabulary], object)
         index, shape = vocabulary.index, config.shape
         self.grid = np.array(  # (objects + 1, verbs) the class of each combination, or -1
-            [
-                [index.get((verb, thing), -1) for verb in shape.verbs]
-                for thing in (*shape.objects, None)
-            ]
+            [[index.get((verb, obj), -1) for verb in shape.verbs] for obj in (*shape.objects, None)]
         )
 
     def _from_hoi_branch(self, object_logits: np.ndarray, verb_logits: np.ndarray) -> Entries:
-        """Each query names one object, and any number of verbs. Background is only a rival."""
+        """Each query names one object, and any number of verbs, but never the background."""
         objects, verbs = softmax(object_logits)[:, :-1], softmax(verb_logits)[:, :-1]
         classes, confidence = self.grid[objects.argmax(1)], objects.max(1)
         queries, columns = np.nonzero(classes >= 0)
@@ -56,47 +55,45 @@ class Decoder:
         return Entries(queries, classes[queries, columns], scores, confidence)
 
     def _from_phrase_branch(self, phrases: np.ndarray) -> Entries:
-        """Each query names its nearest phrase. One that was not asked for is dropped, not
-        replaced.
-        """
+        """Each query names its nearest phrase, and is dropped if that was not asked for."""
         cosines = phrases @ self.table.T / np.linalg.norm(phrases, axis=1, keepdims=True)
         classes, scores = cosines.argmax(1), cosines.max(1).clip(0, 1)
         queries = np.flatnonzero(classes < len(self.vocabulary))
         return Entries(queries, classes[queries], scores[queries], scores)
 
-    def _snapped(self, corners: np.ndarray, object_logits: np.ndarray, least: float) -> np.ndarray:
+    def _snapped(self, xyxy: np.ndarray, object_logits: np.ndarray, least: float) -> np.ndarray:
         """Each query's human box (Q, 4), replaced by the nearest person among the object boxes.
 
         A few hundred photos teach a query who acts long before they teach it where that person's
         edges are, and DETR's own heads know the edges already.
         """
-        humans, things = corners[:, 0], corners[:, 1]
+        humans, objs = xyxy[:, 0], xyxy[:, 1]
         person = softmax(object_logits[:, :-1])[:, self.config.shape.objects.index("person")]
-        overlaps = boxes.iou(humans[:, None], things)
-        fit = overlaps * person * ((overlaps > least) & (person > 0.5))
-        return np.where(fit.any(1, keepdims=True), things[fit.argmax(1)], humans)
+        ious = boxes.iou(humans[:, None], objs)
+        fit = ious * person * ((ious > least) & (person > 0.5))
+        return np.where(fit.any(1, keepdims=True), objs[fit.argmax(1)], humans)
 
     def __call__(self, outputs: Sequence[np.ndarray], width: int, height: int) -> Prediction:
         human, human_box, object_box, *branch = outputs
         read = self._from_hoi_branch if self.config.branch == "hoi" else self._from_phrase_branch
         queries, classes, scores, object_scores = read(*branch)
         people = softmax(human)[:, 0]
-        scores, boxed = scores * people[queries], self.things[classes] != ""
-        corners = boxes.from_centre(sigmoid(np.stack([human_box, object_box], axis=1))).clip(0, 1)
+        scores, boxed = scores * people[queries], self.objects[classes].astype(bool)
+        xyxy = boxes.from_centre(sigmoid(np.stack([human_box, object_box], axis=1))).clip(0, 1)
         if self.config.branch == "hoi" and self.config.decode.snap is not None:
-            corners[:, 0] = self._snapped(corners, branch[0], self.config.decode.snap)
+            xyxy[:, 0] = self._snapped(xyxy, branch[0], self.config.decode.snap)
 
-        pairs = corners[queries]
-        overlaps = boxes.iou(pairs[:, None], pairs) > self.config.decode.overlap  # (E, E, 2)
-        twins = (classes[:, None] == classes) & overlaps[..., 0] & (overlaps[..., 1] | ~boxed)
+        pairs = xyxy[queries]
+        ious = boxes.iou(pairs[:, None], pairs) > self.config.decode.nms_iou  # (E, E, 2)
+        twins = (classes[:, None] == classes) & ious[..., 0] & (ious[..., 1] | ~boxed)
         kept = boxes.suppress(twins, scores)
         queries, classes = queries[kept], classes[kept]
 
-        labels = np.full((len(corners), 2), "person", object)
-        labels[queries, 1] = self.things[classes]
+        labels = np.full((len(xyxy), 2), "person", object)
+        labels[queries[boxed[kept]], 1] = self.objects[classes[boxed[kept]]]
         ends = np.column_stack([2 * queries, np.where(boxed[kept], 2 * queries + 1, NO_OBJECT)])
         return Prediction(
-            corners.reshape(-1, 4) * (width, height, width, height),
+            xyxy.reshape(-1, 4) * (width, height, width, height),
             labels.ravel(),
             np.column_stack([people, object_scores]).ravel(),
             ends,
@@ -105,21 +102,18 @@ class Decoder:
         )
 
 
-class Predictor:
-    labels = None  # it finds whichever objects its classes name
-
+class Predictor(prediction.Predictor):
     def __init__(self, folder: Path, config: Config, backend: Backend) -> None:
         if config.shape.branches not in ("both", config.branch):
             raise HoikitError(f"{folder}: has only its {config.shape.branches} branch")
         self.config, self.short_side = config, config.short_side
-        self.trained, self.table = (
-            Vocabulary(config.vocabulary),
-            read_arrays(folder / TABLE)["table"],
-        )
+        self.trained = Vocabulary(config.vocabulary)
+        self.table = read_arrays(folder / TABLE)["table"]
+        self.fingerprint = code_digest(__name__, f"{__package__}.network")
         builder, settings = "hoikit.models.phrasehoi.network:load", (config.shape, config.branch)
         self.network = backend.load(trained_graph(builder, folder, settings, exact=False))
 
-    def obstacle(self, name: Class) -> str | None:
+    def why_unscorable(self, name: Class) -> str | None:
         shape = self.config.shape
         known = name[0] in shape.verbs and name[1] in (None, *shape.objects)
         if self.config.branch == "hoi" and not known:
@@ -134,9 +128,9 @@ class Predictor:
         known = [name for name in vocabulary | self.trained if name in rows]
         decode = Decoder(config, vocabulary, np.array([rows[name] for name in known]))
 
-        def predict(photo: Photo, given: Sequence[Instance] | None) -> Prediction:
-            size = pixels.fit(photo.width, photo.height, config.short_side, config.long_side)
-            inputs = pixels.detr_inputs(photo.pixels, size, config.shape.detr["d_model"])
+        def predict(photo: Photo, given: Detections | None) -> Prediction:
+            sides = config.short_side, config.long_side
+            inputs = detr_inputs(photo, sides, config.shape.detr["d_model"])
             return decode(self.network(*inputs), photo.width, photo.height)
 
         return predict

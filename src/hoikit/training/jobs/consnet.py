@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -12,10 +12,8 @@ from msgspec.structs import replace
 from torch import Tensor, nn
 
 from hoikit import launch
-from hoikit.cache import cache_folder
+from hoikit.cache import cache_folder, code_digest
 from hoikit.errors import HoikitError
-from hoikit.inference.backends import open_backend
-from hoikit.inference.backends.pytorch import runner
 from hoikit.language.consistency import (
     GraphSettings,
     build_graph,
@@ -24,6 +22,7 @@ from hoikit.language.consistency import (
     list_nodes,
 )
 from hoikit.language.words import WordSettings, open_words
+from hoikit.media import read_photo
 from hoikit.models.consnet import candidates
 from hoikit.models.consnet.candidates import Candidates
 from hoikit.models.consnet.config import (
@@ -39,8 +38,10 @@ from hoikit.models.consnet.predictor import GRAPH, SEMANTIC, score
 from hoikit.models.consnet.samples import Annotations, choose_samples
 from hoikit.models.consnet.semantic import SemanticNetwork
 from hoikit.models.consnet.visual import VisualNetwork
+from hoikit.models.detectors import DetectorSettings, open_detector
 from hoikit.models.folder import WEIGHTS, read_arrays, write_arrays, write_config
-from hoikit.models.vision.detector import DetectorSettings, open_detector
+from hoikit.runtime import open_backend
+from hoikit.runtime.pytorch import runner
 from hoikit.scene import Scene
 from hoikit.settings import Share, Weight, Whole
 from hoikit.training.cache import View, cached
@@ -53,7 +54,8 @@ from hoikit.training.job import (
     with_enough_epochs,
 )
 from hoikit.training.recipe import Recipe, Schedule
-from hoikit.training.sources import Sources, boxes_of, unjudged
+from hoikit.training.sources import Sources, boxes_of, ignore_mask
+from hoikit.vocabulary import NO_OBJECT
 
 
 class ConsNetRecipe(Recipe, frozen=True, kw_only=True, tag="consnet"):
@@ -65,8 +67,8 @@ class ConsNetRecipe(Recipe, frozen=True, kw_only=True, tag="consnet"):
     detector: DetectorSettings = DetectorSettings()
     maps: Maps = ("memory",)
     candidates: CandidateSettings = CandidateSettings()
-    visual: VisualSettings = VisualSettings(width=256, layout="sides", dropout=0.5)
-    semantic: SemanticSettings = SemanticSettings(width=256)
+    visual: VisualSettings = VisualSettings(embed_dim=256, layout="sides", dropout=0.5)
+    semantic: SemanticSettings = SemanticSettings(hidden_dim=256)
     words: WordSettings = WordSettings()
     graph: GraphSettings = GraphSettings()
     scores: ScoreSettings = ScoreSettings()
@@ -74,6 +76,7 @@ class ConsNetRecipe(Recipe, frozen=True, kw_only=True, tag="consnet"):
     positive_share: Share = 0.25  # of each batch
     negatives_each: Whole = 50  # at most this many negatives in an image for each positive
     threshold: Share = 0.95  # 1:3 sampling makes every score run high
+    part_keys: ClassVar = ("detector.source", "words.source")
 
 
 class Pool(NamedTuple):
@@ -94,8 +97,10 @@ class ConsNet(nn.Module):
 
     def __init__(self, config: Config, **graph: np.ndarray) -> None:
         super().__init__()
-        self.visual = VisualNetwork(config.appearance_width, config.visual)
-        self.semantic = SemanticNetwork(graph["words"].shape, config.visual.width, config.semantic)
+        self.visual = VisualNetwork(config.appearance_dim, config.visual)
+        self.semantic = SemanticNetwork(
+            graph["words"].shape, config.visual.embed_dim, config.semantic
+        )
         for name, array in graph.items():
             self.register_buffer(name, torch.from_numpy(array), persistent=False)
 
@@ -122,15 +127,12 @@ class ConsNetJob(Job):
             SemanticNetwork((1, 1), 1, recipe.semantic)
         words = open_words(recipe.words)
         embed_nodes(list_nodes(self.vocabulary), words)  # a missing word should fail in seconds
-        backend = open_backend(device)
-        self.width = backend.width
-        self.detector = open_detector(pinned(recipe.detector), backend, recipe.maps)
+        self.backend, self.settings = open_backend(device), pinned(recipe.detector)
+        self.detector = open_detector(self.settings, self.backend, recipe.maps)
         warn_of_unfound(self.vocabulary, self.detector.labels)
-        self.identity = (
-            "consnet", replace(recipe.detector, source=self.detector.identity), recipe.maps,
-            recipe.candidates.object_score, backend.precision,
-        )  # fmt: skip
-        self.labels = list(dict.fromkeys([*self.detector.labels, *self.vocabulary.objects]))
+        self.labels = list(
+            dict.fromkeys([*(self.detector.labels or ["person"]), *self.vocabulary.objects])
+        )
         self.columns = candidates.object_columns(self.vocabulary, self.labels)
         self.asked = np.array(
             [[c in s.vocabulary for c in self.vocabulary] for s in sources.photos]
@@ -140,16 +142,13 @@ class ConsNetJob(Job):
         self.val = self.features(sources.val.scenes, labelled=False) if sources.val else []
 
         self.graph = build_graph(self.vocabulary, words, sums, counts, recipe.graph)
-        shared = {
-            name: getattr(recipe, name)
-            for name in ("maps", "candidates", "visual", "semantic", "graph", "scores", "threshold")
-        }
+        names = "maps", "candidates", "visual", "semantic", "graph", "scores", "threshold"
         self.config = Config(
             vocabulary=self.vocabulary.classes,
-            detector=self.detector.settings,
-            appearance_width=sums.shape[2],
+            detector=self.settings,
+            appearance_dim=sums.shape[2],
             words=recipe.words.pinned(),
-            **shared,
+            **{name: getattr(recipe, name) for name in names},
         )
         rows = class_rows(self.vocabulary, self.graph.nodes)
         self.network = ConsNet(
@@ -160,66 +159,75 @@ class ConsNetJob(Job):
         """Each photo's detections and, for training, the appearance of its labelled boxes."""
 
         def extract(view: View) -> dict[str, np.ndarray]:
-            photo = view.read(self.recipe.detector.short_side)
-            found, describe = self.detector(photo)
-            least = self.recipe.candidates.object_score
-            kept = candidates.gather(found, describe, photo, self.detector.labels, least)
-            given = np.array(view.given, np.float32).reshape(-1, 4) / photo.scale
-            return kept._asdict() | {"labelled": describe(given.clip(0, 1)).astype(np.float16)}
+            photo = read_photo(view.image, self.detector.short_side)
+            if (found := self.detector(photo)).roi_features is None:
+                raise HoikitError(
+                    f"{self.settings.source}: has no feature maps for ConsNet to pool"
+                )
+            kept = candidates.gather(found, found, photo, self.labels, least)
+            given = (np.array(view.given, np.float32).reshape(-1, 4) / photo.scale).clip(0, 1)
+            return kept._asdict() | {"labelled": found.roi_features(given).astype(np.float16)}
 
         views = [View(s.image, [i.box for i in s.instances] if labelled else []) for s in scenes]
-        return cached(views, self.identity, extract, self.width)
+        least, code = self.recipe.candidates.object_score, code_digest(__name__)
+        fingerprint = self.detector.fingerprint, self.backend.fingerprint, self.labels, least, code
+        return cached(views, fingerprint, extract, self.backend)
 
     def _annotations(self, scene: Scene, appearance: np.ndarray, asked: np.ndarray) -> Annotations:
         columns = {label: column for column, label in enumerate(self.labels)}
-        kinds = np.array([columns.get(instance.label, 0) for instance in scene.instances], np.int64)
-        one_hot = (kinds[:, None] == np.arange(len(columns))).astype(np.float32)
+        class_ids = np.array(
+            [columns.get(instance.label, 0) for instance in scene.instances], np.int64
+        )
+        one_hot = (class_ids[:, None] == np.arange(len(columns))).astype(np.float32)
         rows = [
-            (link.person, link.person if link.object is None else link.object, number)
+            (link.person, NO_OBJECT if link.object is None else link.object, number)
             for link, triplet in zip(scene.interactions, scene.triplets(), strict=True)
             if (number := self.vocabulary.index.get(triplet.name)) is not None and asked[number]
         ]
         table = np.array(rows, np.int64).reshape(-1, 3)
-        labelled = Candidates(boxes_of(scene), kinds, one_hot, appearance)
+        labelled = Candidates(boxes_of(scene), class_ids, one_hot, appearance)
         return Annotations(labelled, table[:, :2], table[:, 2])
 
     def _gather(self) -> tuple[Pool, np.ndarray, np.ndarray]:
         """The pool, and for the graph each class's summed appearance (C, 2, A) and count (C,)."""
-        classes, alone = len(self.vocabulary), bool((self.columns == candidates.NO_OBJECT).any())
-        corners, scores, positives, negatives, targets, files = [], [], [], [], [], []
+        classes, alone = len(self.vocabulary), bool((self.columns == NO_OBJECT).any())
+        xyxy, scores, positives, negatives, targets, files = [], [], [], [], [], []
         sums, counts, offset = None, np.zeros(classes), 0
         # The usual place for temporary files may be in memory.
         with tempfile.TemporaryFile(dir=cache_folder("features")) as store:
             for file, source in enumerate(self.sources.photos):
                 paths = self.features(source.scenes, labelled=True)
                 # An object that only the other files label may be in use here, unrecorded.
-                foreign = np.setdiff1d(
+                elsewhere = np.setdiff1d(
                     self.columns[self.asked.any(0)], self.columns[self.asked[file]]
                 )
                 for scene, hidden, path in zip(source.scenes, source.hidden, paths, strict=True):
                     arrays = read_arrays(path)
                     labelled = self._annotations(scene, arrays.pop("labelled"), self.asked[file])
-                    extra = len(self.labels) - arrays["scores"].shape[1]
-                    arrays["scores"] = np.pad(arrays["scores"], ((0, 0), (0, extra)))
-                    silent = partial(unjudged, scene=scene, hidden=hidden)
+                    silent = partial(ignore_mask, scene=scene, hidden=hidden)
                     samples = choose_samples(
                         Candidates(**arrays), labelled, self.labels, classes, alone,
                         self.recipe.negatives_each, silent,
                     )  # fmt: skip
-                    unrecorded = np.isin(samples.boxes.kinds[samples.negatives[:, 1]], foreign)
+                    objects = samples.boxes.class_ids[candidates.shown(samples.negatives)[:, 1]]
+                    unrecorded = np.isin(objects, elsewhere)
                     samples = samples._replace(negatives=samples.negatives[~unrecorded])
-                    looks = labelled.boxes.appearance[labelled.pairs].astype(np.float32)
+                    features = labelled.boxes.appearance[candidates.shown(labelled.pairs)].astype(
+                        np.float32
+                    )
                     if sums is None:
-                        sums = np.zeros((classes, *looks.shape[1:]), np.float32)
-                    np.add.at(sums, labelled.classes, looks)
+                        sums = np.zeros((classes, *features.shape[1:]), np.float32)
+                    np.add.at(sums, labelled.classes, features)
                     np.add.at(counts, labelled.classes, 1)
 
-                    used = np.union1d(samples.positives, samples.negatives)
+                    used = np.setdiff1d(np.union1d(samples.positives, samples.negatives), NO_OBJECT)
                     store.write(samples.boxes.appearance[used].tobytes())
-                    corners.append(samples.boxes.boxes[used])
+                    xyxy.append(samples.boxes.boxes[used])
                     scores.append(samples.boxes.scores[used].astype(np.float16))
-                    positives.append(np.searchsorted(used, samples.positives) + offset)
-                    negatives.append(np.searchsorted(used, samples.negatives) + offset)
+                    rows = np.full(len(samples.boxes.boxes) + 1, NO_OBJECT)
+                    rows[used] = offset + np.arange(len(used))
+                    positives.append(rows[samples.positives])
+                    negatives.append(rows[samples.negatives])
                     targets.append(np.packbits(samples.targets, axis=1))
                     files += [file] * len(samples.targets)
                     offset += len(used)
@@ -227,7 +235,7 @@ class ConsNetJob(Job):
                 raise HoikitError(f"{source.path}: labels no class of its vocabulary.csv")
             store.flush()
             appearance = np.memmap(store, np.float16, "r", shape=(offset, sums.shape[2]))
-        columns = corners, scores, positives + negatives, targets, [files]
+        columns = xyxy, scores, positives + negatives, targets, [files]
         return Pool(appearance, *map(np.concatenate, columns)), sums, counts
 
     def plan(self, random: np.random.Generator) -> list[np.ndarray]:
@@ -242,17 +250,14 @@ class ConsNetJob(Job):
     def collate(self, indices: np.ndarray, randoms: list[np.random.Generator]) -> Any:
         pool, positive = self.pool, indices < len(self.pool.targets)
         pairs, chosen = pool.pairs[indices], indices[positive]
-        layout = candidates.spatial_configuration(pool.boxes[pairs], self.recipe.visual.layout)
+        shown = candidates.shown(pairs)
+        layout = candidates.spatial_configuration(pool.boxes[shown], self.recipe.visual.layout)
         person = self.labels.index("person")
         weights = candidates.detector_prior(pool.scores, pairs[positive], person, self.columns)
         targets = np.unpackbits(pool.targets[chosen], axis=1, count=len(self.vocabulary))
-        inputs = *np.array(pool.appearance[pairs.T]), layout
-        return (
-            inputs,
-            positive,
-            targets.astype(np.float32),
-            weights * self.asked[pool.files[chosen]],
-        )
+        inputs = *np.array(pool.appearance[shown.T]), layout
+        weights *= self.asked[pool.files[chosen]]
+        return inputs, positive, targets.astype(np.float32), weights
 
     def losses(self, batch: Any) -> dict[str, Tensor]:
         inputs, positive, targets, weights = batch
@@ -270,7 +275,7 @@ class ConsNetJob(Job):
     def predict_val(self) -> Iterator[Scene]:
         assert self.sources.val
         templates = self._templates()[self.network.rows.cpu().numpy()]
-        network, labels = runner(self.network.visual), self.detector.labels
+        network, labels = runner(self.network.visual), self.labels
         for scene, path in zip(self.sources.val.scenes, self.val, strict=True):
             arrays = read_arrays(path)
             found = Candidates(*(arrays[name] for name in Candidates._fields))
@@ -284,11 +289,8 @@ class ConsNetJob(Job):
         write_arrays(folder / WEIGHTS, weights_of(self.network.visual))
         write_config(folder, replace(self.config, detector=bundled(self.config.detector, folder)))
         positives = len(self.pool.targets)
-        return {
-            "classes": len(self.vocabulary),
-            "positives": positives,
-            "negatives": self.size - positives,
-        }
+        counts = {"positives": positives, "negatives": self.size - positives}
+        return {"classes": len(self.vocabulary)} | counts
 
 
 JOB = ConsNetJob

@@ -12,11 +12,12 @@ from msgspec.structs import replace
 from torch import Tensor
 
 from hoikit import boxes, pretrained
+from hoikit.errors import HoikitError
 from hoikit.evaluation import evaluate
 from hoikit.files import atomic
+from hoikit.models.detectors import detector_labels
+from hoikit.models.detectors.tuning import TunedDetr, TunedFasterRcnn
 from hoikit.models.folder import CONFIG, WEIGHTS, write_arrays
-from hoikit.models.vision.detector import detector_labels
-from hoikit.models.vision.tuning import TunedDetr, TunedFasterRcnn
 from hoikit.scene import Instance, Interaction, Scene
 from hoikit.training.job import weights_of, with_enough_epochs
 from hoikit.training.jobs.detr_base import DetrJob, DetrRecipe, Targets
@@ -33,9 +34,8 @@ class DetectorRecipe(DetrRecipe, frozen=True, kw_only=True, tag="detector"):
 
 
 def distinct(scene: Scene) -> list[Instance]:
-    corners, labels = boxes_of(scene), np.array([i.label for i in scene.instances], str)
-    same = (boxes.iou(corners[:, None], corners) > SAME_BOX) & (labels[:, None] == labels)
-    return [scene.instances[index] for index in boxes.suppress(same, np.zeros(len(labels)))]
+    xyxy, labels = boxes_of(scene), np.array([i.label for i in scene.instances], str)
+    return [scene.instances[n] for n in boxes.nms(xyxy, np.zeros(len(labels)), labels, SAME_BOX)]
 
 
 def _as_pairs(scene: Scene, instances: list[Instance]) -> Scene:
@@ -57,9 +57,16 @@ class DetectorJob(DetrJob):
         scenes = [scene for source in sources.photos for scene in source.scenes]
         found = {instance.label for scene in scenes for instance in scene.instances}
         self.labels = ["person", *sorted(found - {"person"})]
+        if (family := pretrained.read_config(recipe.detector.source).get("model_type")) not in (
+            "detr",
+            "faster-rcnn",
+        ):
+            raise HoikitError(
+                f"{recipe.detector.source}: only DETR and Faster R-CNN are fine-tuned"
+            )
         old = detector_labels(recipe.detector.source)
         self.new = [label for label in self.labels if label not in old.values()]
-        if pretrained.read_config(recipe.detector.source)["model_type"] == "detr":
+        if family == "detr":
             super().__init__(recipe, sources, device, scenes)
             self.network = TunedDetr(self.detector.source, old, self.labels, recipe.dropout)
         else:  # it has no encoder whose output could be cached
@@ -69,8 +76,10 @@ class DetectorJob(DetrJob):
 
     def targets(self, scene: Scene) -> Targets:
         scene = replace(scene, instances=distinct(scene))
-        kinds = np.array([self.labels.index(i.label) for i in scene.instances], np.int64)
-        return Targets(boxes_of(scene)[:, None] / ([scene.width, scene.height] * 2), kinds[:, None])
+        class_ids = np.array([self.labels.index(i.label) for i in scene.instances], np.int64)
+        return Targets(
+            boxes_of(scene)[:, None] / ([scene.width, scene.height] * 2), class_ids[:, None]
+        )
 
     def losses(self, batch: Any) -> dict[str, Tensor]:
         return self.network.losses(batch, self.recipe.background_weight)
@@ -79,12 +88,12 @@ class DetectorJob(DetrJob):
         device = next(self.network.parameters()).device
         for scene, inputs in self.val_inputs():
             with torch.inference_mode():
-                found, kinds, scores = self.network.find(
+                found, class_ids, scores = self.network.find(
                     *(torch.from_numpy(a).to(device) for a in inputs)
                 )
-            corners = (found.cpu().numpy() * ([scene.width, scene.height] * 2)).tolist()
-            names = [self.labels[kind] for kind in kinds.tolist()]
-            yield _as_pairs(scene, list(map(Instance, corners, names, scores.tolist())))
+            xyxy = (found.cpu().numpy() * ([scene.width, scene.height] * 2)).tolist()
+            names = [self.labels[kind] for kind in class_ids.tolist()]
+            yield _as_pairs(scene, list(map(Instance, xyxy, names, scores.tolist())))
 
     def validate(self, val: Source) -> float:
         truth = [_as_pairs(scene, distinct(scene)) for scene in val.scenes]

@@ -10,13 +10,15 @@ import numpy as np
 from torch import nn
 
 from hoikit import boxes, pretrained
+from hoikit.cache import code_digest
 from hoikit.files import digest
-from hoikit.inference.backends import open_backend
 from hoikit.media import read_photo
+from hoikit.models import pixels
+from hoikit.models.detectors import DetectorSettings
+from hoikit.models.detectors.detr import sine_positions
 from hoikit.models.folder import read_arrays
-from hoikit.models.graph import Graph
-from hoikit.models.vision import pixels
-from hoikit.models.vision.detector import DetectorSettings
+from hoikit.runtime import open_backend
+from hoikit.runtime.graph import Graph
 from hoikit.scene import Scene
 from hoikit.settings import Share, Weight, Whole
 from hoikit.training.augment import AugmentSettings, Transform, draw_transform
@@ -77,7 +79,7 @@ class DetrJob(Job):
         self.recipe, self.sources, self.scenes, self.size = recipe, sources, scenes, len(scenes)
         self.detector = pinned(recipe.detector)
         config = pretrained.read_config(self.detector.source)
-        self.width, self.queries = config.get("d_model", 4), config.get("num_queries")
+        self.d_model, self.queries = config.get("d_model", 4), config.get("num_queries")
         self.views: list[list[tuple[Transform, Path]]] = []
         self.val_memory: list[Path] = []
         if recipe.cached_views:
@@ -91,33 +93,33 @@ class DetrJob(Job):
         return Transform(pixels.fit(scene.width, scene.height, *sides))
 
     def _drawn(self, scene: Scene, random: np.random.Generator) -> Transform:
-        size, corners = (scene.width, scene.height), self.targets(scene).boxes
-        return draw_transform(self.recipe.augment, size, corners, random)
+        size, xyxy = (scene.width, scene.height), self.targets(scene).boxes
+        return draw_transform(self.recipe.augment, size, xyxy, random)
 
     def _pixels(self, image: str, transform: Transform) -> np.ndarray:
         shown = min(boxes.size(np.array(transform.window)))
         return transform.photo(read_photo(image, int(min(transform.size) / shown)).pixels)
 
     def _positions(self, transform: Transform) -> np.ndarray:
-        columns, rows = (side // pixels.STRIDE for side in transform.size)
-        return pixels.sine_positions(rows, columns, self.width)
+        return sine_positions(transform.size, self.d_model)
 
     def _cache(self, device: str) -> None:
         backend, identity = open_backend(device), pretrained.identity(self.detector.source)
-        encode = backend.load(
-            Graph("memory", "hoikit.models.vision.detr:Memory", (self.detector.source,), identity)
-        )
+        builder = "hoikit.models.detectors.detr_network:Memory"
+        graph = Graph("memory", builder, (self.detector.source,), identity)
+        encode = backend.load(graph)
+        fingerprint = (graph.fingerprint, backend.fingerprint, code_digest(__name__))
 
         def extract(view: View) -> dict[str, np.ndarray]:
             transform: Any = view.given
             positions = self._positions(transform)
-            flat = positions.reshape(1, -1, self.width)
+            flat = positions.reshape(1, -1, self.d_model)
             (memory,) = encode(self._pixels(view.image, transform), flat)
             return {"memory": memory.reshape(positions.shape).astype(np.float16)}
 
         def stored(scenes: list[Scene], transforms: list[Transform]) -> list[Path]:
             views = [View(s.image, t) for s, t in zip(scenes, transforms, strict=True)]
-            return cached(views, ("memory", identity, backend.precision), extract, backend.width)
+            return cached(views, fingerprint, extract, backend)
 
         def transform(scene: Scene, view: int) -> Transform:
             if view < 2:
@@ -133,7 +135,7 @@ class DetrJob(Job):
             self.val_memory = stored(val.scenes, list(map(self._plain, val.scenes)))
 
     def collate(self, indices: np.ndarray, randoms: list[np.random.Generator]) -> Any:
-        images, transforms, corners, classes = [], [], [], []
+        images, transforms, xyxy, classes = [], [], [], []
         for index, random in zip(indices, randoms, strict=True):
             scene = self.scenes[index]
             if self.views:
@@ -145,21 +147,21 @@ class DetrJob(Job):
             targets = self.targets(scene)
             moved, visible = transform.boxes(targets.boxes)
             kept = random.permutation(np.flatnonzero(visible))[: self.queries]
-            corners.append(np.concatenate([boxes.centre(moved), boxes.size(moved)], -1)[kept])
+            xyxy.append(np.concatenate([boxes.centre(moved), boxes.size(moved)], -1)[kept])
             classes.append(targets.classes[kept])
             transforms.append(transform)
         positions = list(map(self._positions, transforms))
         if self.views:  # without the backbone, cells need no grid, and so less padding
             images, positions = (
-                [a.reshape(-1, self.width) for a in x] for x in (images, positions)
+                [a.reshape(-1, self.d_model) for a in x] for x in (images, positions)
             )
         mask = padded([np.zeros(code.shape[:-1], np.float32) for code in positions], HIDDEN)
         return Batch(
             padded(images, 0 if self.views else MEAN_COLOUR),
-            padded(positions).reshape(len(images), -1, self.width),
+            padded(positions).reshape(len(images), -1, self.d_model),
             mask.reshape(len(images), 1, 1, -1),
             np.array([transform.size for transform in transforms]),
-            padded(corners, 0.5).astype(np.float32),
+            padded(xyxy, 0.5).astype(np.float32),
             padded(classes),
             np.array(list(map(len, classes))),
         )
@@ -169,10 +171,10 @@ class DetrJob(Job):
         for index, scene in enumerate(self.sources.val.scenes if self.sources.val else ()):
             transform = self._plain(scene)
             if self.views:
-                images = read_arrays(self.val_memory[index])["memory"].reshape(1, -1, self.width)
+                images = read_arrays(self.val_memory[index])["memory"].reshape(1, -1, self.d_model)
             else:
                 images = self._pixels(scene.image, transform)
-            yield scene, (images, self._positions(transform).reshape(1, -1, self.width))
+            yield scene, (images, self._positions(transform).reshape(1, -1, self.d_model))
 
     @property
     def frozen(self) -> list[str]:

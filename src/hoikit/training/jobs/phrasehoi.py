@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from types import MappingProxyType
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import msgspec
 import numpy as np
@@ -14,17 +13,17 @@ from transformers import DetrForObjectDetection
 
 from hoikit import pretrained
 from hoikit.errors import HoikitError
-from hoikit.inference.backends.pytorch import runner
 from hoikit.language.composition import Composer, CompositionSettings
 from hoikit.language.phrase_vectors import PhraseEncoder, PhraseSettings
 from hoikit.language.words import WordSettings
+from hoikit.models.detectors import DetectorSettings, detector_labels
+from hoikit.models.detectors.detr_network import streamline
 from hoikit.models.folder import WEIGHTS, write_arrays, write_config
 from hoikit.models.phrasehoi import loss
 from hoikit.models.phrasehoi.config import Branches, Config, DecodeSettings, LossSettings, Shape
 from hoikit.models.phrasehoi.network import OneBranch, PhraseHoi
 from hoikit.models.phrasehoi.predictor import TABLE, Decoder
-from hoikit.models.vision.detector import DetectorSettings, detector_labels
-from hoikit.models.vision.detr import streamline
+from hoikit.runtime.pytorch import runner
 from hoikit.scene import Scene
 from hoikit.settings import Share, Weight
 from hoikit.training.job import weights_of
@@ -49,12 +48,12 @@ class PhraseHoiRecipe(DetrRecipe, frozen=True, kw_only=True, tag="phrasehoi"):
     loss: LossSettings = LossSettings()
     decode: DecodeSettings = DecodeSettings()
     threshold: Share = 0.5
+    part_keys: ClassVar = ("detector.source", "words.source")
 
 
 class PhraseHoiJob(DetrJob):
     recipe: PhraseHoiRecipe
     network: PhraseHoi
-    earlier = MappingProxyType({"decode.snap": None})
 
     @classmethod
     def defaults(cls, device: str, photos: int) -> PhraseHoiRecipe:
@@ -111,19 +110,19 @@ class PhraseHoiJob(DetrJob):
         )
         detr = msgspec.json.decode(detector.config.to_json_string(use_diff=False))
         detr.pop("_name_or_path", None)
-        things = vocabulary.objects
+        objs = vocabulary.objects
         if recipe.decode.snap is not None:  # the object heads must go on finding people
-            things = tuple(sorted({*things, "person"}))
-        shape = Shape(detr, things, vocabulary.verbs, self.table.shape[1], recipe.branches)
-        self.network = PhraseHoi(streamline(detector.model), shape)
+            objs = tuple(sorted({*objs, "person"}))
+        shape = Shape(detr, objs, vocabulary.verbs, self.table.shape[1], recipe.branches)
+        self.network = PhraseHoi(
+            streamline(detector.model).to(memory_format=torch.channels_last), shape
+        )
         labels = detector_labels(source)
         if recipe.heads != "random":
             self.network.start_from(detector, labels, shape.objects)
         if recipe.heads == "fixed":
             self.freeze(["heads.object_box.*"])
-            if {thing for _, thing in vocabulary} <= {
-                *labels.values()
-            }:  # or it has new rows to learn
+            if {obj for _, obj in vocabulary} <= {*labels.values()}:  # or it has new rows to learn
                 self.freeze(["heads.object_class.*"])
         self.freeze(self.frozen)
         self.network.register_buffer("table", torch.from_numpy(self.table), persistent=False)
@@ -140,16 +139,16 @@ class PhraseHoiJob(DetrJob):
         )
         objects = {name: row for row, name in enumerate((*shape.objects, None))}
         verbs = {name: row for row, name in enumerate(shape.verbs)}
-        self.numbers = np.array([(objects[thing], verbs[verb]) for verb, thing in vocabulary])
+        self.numbers = np.array([(objects[obj], verbs[verb]) for verb, obj in vocabulary])
 
     def targets(self, scene: Scene) -> Targets:
         """An action without an object repeats the person's box, which the loss then ignores."""
-        index, corners, classes = self.vocabulary.index, [], []
+        index, xyxy, classes = self.vocabulary.index, [], []
         for triplet in scene.triplets():
             if triplet.name in index:
-                corners.append((triplet.person.box, (triplet.object or triplet.person).box))
+                xyxy.append((triplet.person.box, (triplet.object or triplet.person).box))
                 classes.append(index[triplet.name])
-        fractions = np.array(corners).reshape(-1, 2, 4) / ([scene.width, scene.height] * 2)
+        fractions = np.array(xyxy).reshape(-1, 2, 4) / ([scene.width, scene.height] * 2)
         return Targets(fractions, np.array(classes, np.int64)[:, None])
 
     def collate(self, indices: np.ndarray, randoms: list[np.random.Generator]) -> Any:

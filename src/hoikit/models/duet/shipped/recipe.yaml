@@ -12,7 +12,7 @@ schedule:
   warmup_from: 0.0
   drop_at: null
   clip: null
-  precision: 32-true
+  dtype: 32-true
   steps_per_epoch: null
   validate_every: 1
   checkpoint_every: 1
@@ -37,13 +37,13 @@ features:
   object_score: 0.05
   people: 12
   objects: 20
-  overlap: 0.5
+  nms_iou: 0.5
 head:
   members: 5
-  width: 160
-  rounds: 1
-  appearance: 24
-  embeddings: false
+  hidden_dim: 160
+  attention_layers: 1
+  appearance_dim: 24
+  detector_embeddings: false
   dropout: 0.1
   feature_dropout: 0.3
   priors: false
@@ -82,8 +82,8 @@ other_sizes:
   - 1.0
 jitter: 0.07
 appearance_decay: 3.0
-own_variance: 1.0
+verb_variance: 1.0
 probe_variance: 1.0
 power: 2.5
 soft_nms: true
-precision: 0.78
+target_precision: 0.78

@@ -5,8 +5,5 @@ predictions for every photo, which fit the probes, calibrate the scores and esti
 """
 
 from hoikit.training.jobs.duet.job import DuetJob
-from hoikit.training.jobs.duet.recipe import DuetRecipe
-
-__all__ = ["JOB", "DuetJob", "DuetRecipe"]
 
 JOB = DuetJob

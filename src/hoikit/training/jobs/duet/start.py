@@ -1,4 +1,4 @@
-"""The trained head that a run starts from."""
+"""The trained head that a run fine-tunes."""
 
 import logging
 from collections.abc import Collection
@@ -15,7 +15,6 @@ from hoikit.errors import HoikitError
 from hoikit.files import file_digest
 from hoikit.models.duet import network
 from hoikit.models.duet.config import Config
-from hoikit.models.duet.predictor import read_probes
 from hoikit.models.duet.probes import Probes
 from hoikit.models.folder import find_model, read_arrays, read_config, read_manifest
 from hoikit.training.jobs.duet.recipe import DuetRecipe
@@ -42,20 +41,21 @@ class Start(NamedTuple):
         return cls(name, folder, config)
 
     def photos(self) -> set[int]:
-        path = self.folder / PHOTOS
-        return set(read_arrays(path)["photos"].tolist()) if path.exists() else set()
+        return set(read_arrays(self.folder / PHOTOS)["photos"].tolist())
 
-    def grown(self, verbs: Collection[str]) -> tuple[network.PairHead, Probes | None]:
+    def extended(self, verbs: Collection[str]) -> tuple[network.PairHead, Probes | None]:
         """Its head and its probes, with blank weights for those verbs that are new to it."""
         old = self.config.shape
         new = sorted({*verbs} - {*old.verbs})
-        head = network.PairHead(replace(old, verbs=(*old.verbs, *new), late=old.late + len(new)))
+        head = network.PairHead(
+            replace(old, verbs=(*old.verbs, *new), novel_verbs=old.novel_verbs + len(new))
+        )
         weights = network.load(self.folder, old).state_dict()
         for name, blank in head.state_dict().items():
-            if name.endswith(".own"):
+            if name.endswith(".verb_weights"):
                 weights[name] = torch.cat([weights.get(name, blank[:0]), blank[len(old.verbs) :]])
         head.load_state_dict(weights)
-        if probes := read_probes(self.folder, old):
+        if probes := Probes.read(self.folder) if old.verbs else None:
             probes = probes._replace(weights=np.pad(probes.weights, ((0, len(new)), (0, 0))))
         return head, probes
 
@@ -71,8 +71,8 @@ def choose_start(recipe: DuetRecipe) -> Start | None:
         start.config.features.encoder
     ):
         reason = "was trained with another encoder"
-    elif start.config.shape.verbs and not recipe.own_variance:
-        reason = "needs an own_variance above 0"
+    elif start.config.shape.verbs and not recipe.verb_variance:
+        reason = "needs a verb_variance above 0"
     elif automatic and recipe.unseen != Unseen():
         reason = "may have seen the unseen classes"
     else:

@@ -12,8 +12,8 @@ schedule:
 detector: {source: torchvision/fasterrcnn_resnet50_fpn, short_side: 800, long_side: 1333}
 maps: [c5, memory] # used only if the source is changed to a DETR
 candidates: {person_score: 0.5, object_score: 0.1, people: 10, objects: 20, people_as_objects: 3}
-visual: {width: 1024, layout: area, gamma: 10, dropout: 0}
-semantic: {kind: gat, depth: 3, width: 4096, heads: 8, last_heads: 4}
+visual: {embed_dim: 1024, layout: area, gamma: 10, dropout: 0}
+semantic: {kind: gat, depth: 3, hidden_dim: 4096, heads: 8, last_heads: 4}
 graph: {action_links: 2, object_links: 3, interaction_links: 3, visual_weight: 0.6, word_weight: 0.5}
 scores: {interactiveness: 0.01, least: 0.001}
 eta: 80

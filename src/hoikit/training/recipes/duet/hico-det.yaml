@@ -2,5 +2,5 @@
 model: duet
 start: scratch
 schedule: {epochs: 15, batch_size: 32, rate: 1.5e-3, warmup_steps: 500}
-head: {width: 256, rounds: 2, appearance: 96, feature_dropout: 0.1}
+head: {hidden_dim: 256, attention_layers: 2, appearance_dim: 96, feature_dropout: 0.1}
 appearance_decay: 0.3

@@ -1,3 +1,3 @@
 extends: duet/hico-det
-head: {width: 192, appearance: 48, feature_dropout: 0.2}
+head: {hidden_dim: 192, appearance_dim: 48, feature_dropout: 0.2}
 appearance_decay: 1.0

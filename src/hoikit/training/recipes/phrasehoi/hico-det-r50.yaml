@@ -27,4 +27,4 @@ words: {source: GoogleNews-vectors-negative300.bin}
 phrases: {method: concatenation}
 composition: {neighbours: 10, similarity: 0.7, verb_chance: 0.8, object_chance: 0.2}
 loss: {alpha: 0.1, beta: 10, margin: 0.5, distil: l1, balanced: true, auxiliary: true}
-decode: {top: 200, overlap: 0.5}
+decode: {top: 200, nms_iou: 0.5}

@@ -1,0 +1,66 @@
+"""hoikit events and hoikit search"""
+
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from hoikit.cli import options
+from hoikit.cli.options import Device, Model, show_table
+
+if TYPE_CHECKING:
+    from hoikit.scene import Scene
+
+
+def _show(scenes: Iterable["Scene"]) -> None:
+    show_table(["photo", "score"], [(s.image, s.interactions[0].score) for s in scenes])
+
+
+def events(
+    inputs: Annotated[list[str], typer.Argument(help="Videos, a camera, or a video's scene file.")],
+    output: Annotated[Path | None, typer.Option(help="A .csv or .json file.")] = None,
+    timeline: Annotated[Path | None, typer.Option(help="A picture: .png, .svg or .pdf.")] = None,
+    draw: options.Draw = None,
+    model: Model = "duet",
+    vocabulary: options.Vocabulary = None,
+    phrases: options.Phrases = None,
+    threshold: options.Threshold = None,
+    stride: options.Stride = 1,
+    gap: Annotated[float, typer.Option(min=0, help="Bridge pauses up to these seconds.")] = 0.5,
+    shortest: Annotated[float, typer.Option(min=0, help="Drop events of fewer seconds.")] = 0.4,
+    detector: options.OtherDetector = None,
+    preset: options.Preset = "default",
+    as_json: options.AsJson = False,
+    overwrite: options.Overwrite = False,
+    device: Device = "auto",
+) -> None:
+    """List who did what to what in a video, and from when to when."""
+    from hoikit.apps.video.job import EventJob
+
+    job = EventJob(inputs, options.choices(locals()), (output, timeline, draw), stride, overwrite)
+    job.run(gap, shortest, as_json)
+    if job.failures:
+        raise typer.Exit(1)
+
+
+def search(
+    phrase: Annotated[str, typer.Argument(help='Such as "person feed giraffe".')],
+    folder: Annotated[Path, typer.Argument(help="Searched with its sub-folders.")],
+    top: Annotated[int, typer.Option(min=1, help="How many photos to list.")] = 20,
+    threshold: Annotated[float, typer.Option(min=0, max=1, help="The least score.")] = 0,
+    output: Annotated[Path | None, typer.Option(help="Write the ranked scenes here.")] = None,
+    sheet: Annotated[Path | None, typer.Option(help="Save a contact sheet: .jpg or .png.")] = None,
+    model: Model = "duet",
+    detector: options.OtherDetector = None,
+    overwrite: options.Overwrite = False,
+    device: Device = "auto",
+) -> None:
+    """Rank a folder's photos by a phrase. A terminal gets a table; a pipe gets scenes."""
+    from hoikit.apps.search import SearchJob
+
+    job = SearchJob(folder, output, sheet, overwrite, options.choices(locals()))
+    job.run(phrase, top, threshold, _show if sys.stdout.isatty() and not output else None)
+    if job.failures:
+        raise typer.Exit(1)

@@ -1,0 +1,89 @@
+"""SigLIP 2's towers. The image tower is made to embed many regions in one pass."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from math import isqrt
+from typing import Any
+
+import numpy as np
+import torch
+from tokenizers import Tokenizer
+from torch import Tensor, nn
+from transformers import SiglipTextModel, SiglipVisionModel
+
+from hoikit import pretrained
+from hoikit.pretrained import load_pretrained
+from hoikit.runtime.network import Example, Network
+
+BATCH = 32
+
+
+class RegionEncoder(Network):
+    """SigLIP sums its patches up with one attention query. Confining that query to a box gives an
+    embedding of the box that text can still be compared with, at a small fraction of a second
+    pass's cost.
+
+    With a `side` other than its own, the tower's position codes are resampled to that grid.
+    """
+
+    def __init__(self, source: str, side: int) -> None:
+        super().__init__()
+        tower = load_pretrained(SiglipVisionModel, source)
+        self.tower = getattr(tower, "vision_model", tower)
+        self.side, cells = side, side // tower.config.patch_size
+        codes = self.tower.embeddings.position_embedding.weight.detach()
+        grid = codes.T.unflatten(1, (isqrt(len(codes)), -1))[None]
+        grid = nn.functional.interpolate(grid, (cells, cells), mode="bicubic")
+        self.register_buffer("positions", grid.flatten(2).transpose(1, 2).contiguous())
+        self.cells = cells**2
+        if tower.config.hidden_act == "gelu_pytorch_tanh":  # within 0.0005 of GELU, and slower
+            for layer in self.tower.encoder.layers:
+                layer.mlp.activation_fn = nn.GELU()
+
+    def forward(self, pixels: Tensor, regions: Tensor) -> tuple[Tensor]:
+        """RGB bytes (B, S, S, 3) and each patch's share in each region (B * R, T) -> (B * R, E)."""
+        tower, head = self.tower, self.tower.head
+        image = (pixels.float() / 127.5 - 1).permute(0, 3, 1, 2)
+        tokens = tower.embeddings.patch_embedding(image).flatten(2).transpose(1, 2) + self.positions
+        for layer in tower.encoder.layers:
+            tokens = layer(tokens, None)
+        tokens = tower.post_layernorm(tokens)
+
+        attention, heads = head.attention, (head.attention.num_heads, head.attention.head_dim)
+        weights, biases = attention.in_proj_weight.chunk(3), attention.in_proj_bias.chunk(3)
+        query = nn.functional.linear(head.probe[0, 0], weights[0], biases[0]).view(heads)
+        # There is one query, so it can meet the keys' weights first, and no key is ever computed.
+        probe = (query[:, None] @ weights[1].view(*heads, -1))[:, 0] / heads[1] ** 0.5
+        logits = nn.functional.linear(tokens, probe).transpose(1, 2)[:, :, None]  # (B, heads, 1, T)
+        values = nn.functional.linear(tokens, weights[2], biases[2]).unflatten(2, heads)
+        shares = regions.reshape(tokens.shape[0], 1, -1, self.cells)
+        focus = (logits + shares.clamp(min=1e-9).log()).softmax(-1)  # (B, heads, R, T)
+        pooled = (focus @ values.transpose(1, 2)).transpose(1, 2).reshape(-1, attention.embed_dim)
+        pooled = attention.out_proj(pooled)
+        return (pooled + head.mlp(head.layernorm(pooled)),)
+
+    def example_inputs(self) -> Example:
+        pixels = torch.zeros(1, self.side, self.side, 3, dtype=torch.uint8)
+        return {"pixels": (pixels, ()), "regions": (torch.ones(3, self.cells), (0,))}
+
+
+@lru_cache(maxsize=1)  # a server meets one new phrase after another
+def _text_tower(source: str, identity: str) -> tuple[Any, Any]:
+    tower = load_pretrained(SiglipTextModel, source)
+    folder = pretrained.fetch(source, "tokenizer.json")
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    # The tower reads its last position, so it needs the full padding that it was trained with.
+    length = tower.config.max_position_embeddings
+    tokenizer.enable_padding(length=length, pad_id=tokenizer.token_to_id("<pad>"))
+    tokenizer.enable_truncation(length)
+    return tower, tokenizer
+
+
+def encode_texts(source: str, texts: Sequence[str]) -> Iterator[np.ndarray]:
+    tower, tokenizer = _text_tower(source, pretrained.identity(source))
+    for start in range(0, len(texts), BATCH):
+        tokens = [text.ids for text in tokenizer.encode_batch(texts[start : start + BATCH])]
+        with torch.inference_mode():
+            vectors = tower(input_ids=torch.tensor(tokens)).pooler_output
+            unit = torch.nn.functional.normalize(vectors, dim=1).numpy()
+        yield from unit
