@@ -14,11 +14,11 @@ def hico_det(truth, predictions):
     """AP by (verb, object), for predictions that are in the order of the truth's images."""
     labels, positives, detections = defaultdict(list), defaultdict(int), defaultdict(list)
     for image, scene in enumerate(truth):
-        for person, verb, obj, _ in scene.triplets():
+        for person, verb, obj, _ in scene.resolved():
             labels[image, verb, obj.label].append((person.box, obj.box))
             positives[verb, obj.label] += 1
     for image, scene in enumerate(predictions):
-        for person, verb, obj, score in scene.triplets():
+        for person, verb, obj, score in scene.resolved():
             detections[verb, obj.label].append((score, image, person.box, obj.box))
 
     result = {}

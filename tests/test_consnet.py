@@ -65,7 +65,7 @@ def test_equation_2_and_non_interactive_suppression(trained):
 
     config = read_config(trained("consnet"))
     prediction = score(network, found, tiny.LABELS, vocabulary, np.zeros((3, 4, 1)), config)
-    triplets = prediction.scene("", 50, 10).triplets()
+    triplets = prediction.scene("", 50, 10).resolved()
     assert {(t.verb, t.object and t.object.label): t.score for t in triplets} == pytest.approx(
         {
             ("ride", "horse"): sigmoid(1) * sigmoid(0.5) * 0.9 * 0.5,
@@ -264,7 +264,7 @@ def test_a_new_class_extends_the_graph_and_changes_no_other_score(trained, label
     boxes = [*truth.instances, Instance((0, 0, 30, 30), "pony")]
     wider = detector.vocabulary | Vocabulary([("feed", "horse"), ("ride", "pony")])
     before, after = (
-        {(t.verb, t.object.label): t.score for t in scene.triplets()}
+        {(t.verb, t.object.label): t.score for t in scene.resolved()}
         for scene in (
             detector.detect(truth.image, boxes=boxes, vocabulary=v) for v in (None, wider)
         )
@@ -332,4 +332,4 @@ def test_faster_rcnn_tunes_and_serves_consnet(small, tmp_path, monkeypatch):
     truth = next(hoikit.read_scenes(data))
     # Without score limits, even an untrained head answers for every class.
     scene = hoikit.load(tmp_path / "model", threshold=0).detect(truth.image, boxes=truth)
-    assert {t.name for t in scene.triplets()} == {t.name for t in truth.triplets()}
+    assert {t.name for t in scene.resolved()} == {t.name for t in truth.triplets()}

@@ -183,7 +183,7 @@ def test_one_photo_with_one_verb_and_no_negative_trains_from_scratch(small, labe
     options = {"data": tmp_path / "one.jsonl", "settings": small["duet"], "start": "scratch"}
     hoikit.train("duet", output=tmp_path / "run", **options)
     found = hoikit.load(tmp_path / "run", threshold=0).detect(scene.image, boxes=scene)
-    assert [triplet.name for triplet in found.triplets()] == [("ride", "horse")]
+    assert [triplet.name for triplet in found.resolved()] == [("ride", "horse")]
 
 
 def test_training_meets_each_photo_at_every_size(small, labels):

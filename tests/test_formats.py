@@ -29,7 +29,7 @@ def gist(scenes, labels=True, scores=True):
                 repr(obj and ([round(v, 4) + 0.0 for v in obj.box], labels and obj.label)),
                 repr(scores and score),
             )
-            for person, verb, obj, score in scene.triplets()
+            for person, verb, obj, score in scene.resolved()
         )
         for scene in scenes
     }

@@ -37,7 +37,7 @@ def test_scenes_are_ranked_inside_the_image_and_the_vocabulary(detector):
     assert {*Vocabulary.from_scenes([scene])} <= {*detector.vocabulary}
     for x1, y1, x2, y2 in (instance.box for instance in scene.instances):
         assert 0 <= x1 <= x2 <= 300 and 0 <= y1 <= y2 <= 200
-    assert {triplet.person.label for triplet in scene.triplets()} == {"person"}
+    assert {triplet.person.label for triplet in scene.resolved()} == {"person"}
 
 
 @pytest.mark.parametrize("size", [(96, 64), (64, 160)])
@@ -85,9 +85,9 @@ def test_paths_images_arrays_and_rotated_files_agree(detector, tmp_path):
 
 
 def test_a_threshold_and_a_vocabulary_only_select(detector):
-    full = list(detector.detect(tiny.photo(1)).triplets())
+    full = list(detector.detect(tiny.photo(1)).resolved())
     least = full[len(full) // 2].score * 0.9999
-    assert list(detector.detect(tiny.photo(1), threshold=least).triplets()) == [
+    assert list(detector.detect(tiny.photo(1), threshold=least).resolved()) == [
         triplet for triplet in full if triplet.score >= least
     ]
     name = full[0].verb, full[0].object.label

@@ -40,8 +40,8 @@ def plain_iou(a, b):
 
 def plain_verdicts(truth, predictions):
     """The protocol one prediction at a time: (verb, score, right), best first."""
-    labels = {item.image: [t for t in item.triplets() if t.object] for item in truth}
-    found = {item.image: list(item.triplets()) for item in predictions}
+    labels = {item.image: [t for t in item.resolved() if t.object] for item in truth}
+    found = {item.image: list(item.resolved()) for item in predictions}
     queue = [
         (t.score, image, t)
         for image in labels
@@ -86,7 +86,7 @@ def test_the_arrays_agree_with_a_plain_loop(rows, shuffler, block):
     predictions = [scene(n, *guesses) for n, (_, guesses) in enumerate(rows)]
     shuffler.shuffle(predictions)
     verdicts = plain_verdicts(truth, predictions)
-    verbs = [t.verb for item in truth for t in item.triplets() if t.object]
+    verbs = [t.verb for item in truth for t in item.resolved() if t.object]
     expected = {
         verb: plain_ap([right for name, _, right in verdicts if name == verb], verbs.count(verb))
         for verb in set(verbs)
@@ -205,7 +205,7 @@ def noisy(item, verbs, rng):
 
     rows = [
         (verb, t.object.label, shift(t.person.box), shift(t.object.box), round(rng.random(), 1))
-        for t in item.triplets()
+        for t in item.resolved()
         for verb in (t.verb, t.verb, rng.choice(verbs))
     ]
     return scene(item.image, *rows)

@@ -188,7 +188,7 @@ def test_a_rough_human_box_snaps_to_the_person_that_it_overlaps(trained):
     objects = np.log([[0.8, 0.05, 0.05, 0.1]] * 2 + [[0.001, 0.05, 0.001, 0.948]])
     outputs = people, logit(humans), logit(objs), objects, np.log([[0.1, 0.8, 0.1]] * 3)
     scene = Decoder(config, Vocabulary([("ride", "horse")]), np.eye(1))(outputs, 100, 100).scene
-    found = [triplet.person.box for triplet in scene("", 100, 100).triplets()]
+    found = [triplet.person.box for triplet in scene("", 100, 100).resolved()]
     assert found == [(10, 10, 40, 90), (85, 5, 95, 15)]
 
 

@@ -30,7 +30,7 @@ def test_a_model_gives_the_scene_that_it_gave(folder):
     def table(scene):
         rows = sorted(
             (t.name, np.round(t.person.box + t.object.box).tolist(), t.score)
-            for t in scene.triplets()
+            for t in scene.resolved()
         )
         return [row[0] for row in rows], [row[2] for row in rows]
 

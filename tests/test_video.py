@@ -211,7 +211,7 @@ def test_tracks_last_through_motion_and_a_miss_but_not_a_cut():
         photo = read_photo(Image.new("RGB", (240, 60), "white" if number >= 9 else "black"))
         found, tracks = follow(Frame(number, number / 10, photo), found)
         scene = found.scene("", 240, 60, 0, tracks)
-        results.append([(t.person.track, t.object.track, t.score) for t in scene.triplets()])
+        results.append([(t.person.track, t.object.track, t.score) for t in scene.resolved()])
     tracks = [[row[:2] for row in rows] for rows in results]
     assert tracks == [[(2, 1), (3, 1)]] * 4 + [[]] + [[(2, 1), (3, 1)]] * 4 + [[(5, 4), (6, 4)]] * 3
     assert results[6][0][2] == pytest.approx(0.2 + 0.6 * np.exp(-0.5), abs=1e-5)

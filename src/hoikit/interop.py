@@ -18,6 +18,7 @@ _XYXY = "x1", "y1", "x2", "y2"
 _SIDE = {"": "string", "_score": "Float64", "_track": "Int64"} | {f"_{c}": "Float64" for c in _XYXY}
 COLUMNS = dict(image="string", frame="Int64", time="Float64", verb="string", score="Float64")  # noqa: C408
 COLUMNS |= {side + part: kind for side in ("person", "object") for part, kind in _SIDE.items()}
+COLUMNS["phrase"] = "string"
 
 
 def _class_id(label: str) -> int:
@@ -102,8 +103,9 @@ def to_pandas(scenes: Annotations | Iterable[Annotations]) -> Any:
         return instance.label, instance.score, instance.track, *instance.box
 
     rows = [
-        (scene.image, scene.frame, scene.time, t.verb, t.score, *side(t.person), *side(t.object))
+        (scene.image, scene.frame, scene.time, t.verb, t.score, *side(t.person), *side(t.object),
+         t.phrase)
         for scene in ([scenes] if isinstance(scenes, Annotations) else scenes)
-        for t in scene.triplets()
-    ]
+        for t in scene.resolved()
+    ]  # fmt: skip
     return pandas.DataFrame(rows, columns=list(COLUMNS)).astype(COLUMNS)

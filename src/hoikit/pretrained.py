@@ -20,6 +20,7 @@ T = TypeVar("T")
 # A head is only right with the exact frozen weights that it was trained on.
 DETR = "facebook/detr-resnet-50@1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b"
 SIGLIP = "google/siglip2-base-patch16-224@75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2"
+SIGLIP_LARGE = "google/siglip2-large-patch16-256@787800c8990e6f058423089178e718139608408c"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2@1110a243fdf4706b3f48f1d95db1a4f5529b4d41"
 GPT = "openai-community/openai-gpt@1e0d4f3028acbffb47fe933cea64619c5ec1a002"
 FASTER_RCNN = "torchvision/fasterrcnn_resnet50_fpn"  # from torchvision's server, not the hub

@@ -25,28 +25,32 @@ class Interaction(msgspec.Struct, omit_defaults=True, gc=False):
     verb: str
     object: int | None
     score: float | None = None
+    phrase: str | None = None  # the text that it answers, as it was asked
 
 
-class Triplet(NamedTuple):
-    """An interaction with its instances looked up."""
-
+class _Fields(NamedTuple):
     person: Instance
     verb: str
     object: Instance | None
     score: float | None
+
+
+class Triplet(_Fields):
+    """An interaction with its instances looked up. It unpacks into four, without its phrase."""
+
+    phrase: str | None = None
 
     @property
     def name(self) -> tuple[str, str | None]:
         """Its class, as a vocabulary lists it."""
         return self.verb, None if self.object is None else self.object.label
 
+    @property
+    def text(self) -> str:
+        return self.phrase or " ".join(filter(None, (self.person.label, *self.name)))
+
     def __str__(self) -> str:
-        words = [self.person.label, self.verb]
-        if self.object is not None:
-            words.append(self.object.label)
-        if self.score is not None:
-            words.append(f"{self.score:.2f}")
-        return " ".join(words)
+        return self.text if self.score is None else f"{self.text} {self.score:.2f}"
 
 
 class Annotations(msgspec.Struct, omit_defaults=True, dict=True):
@@ -65,10 +69,21 @@ class Annotations(msgspec.Struct, omit_defaults=True, dict=True):
     frame: int | None = None
     time: float | None = None
 
-    def triplets(self) -> Iterator[Triplet]:
+    def resolved(self) -> Iterator[Triplet]:
+        """Every interaction, in order."""
         for link in self.interactions:
             obj = None if link.object is None else self.instances[link.object]
-            yield Triplet(self.instances[link.person], link.verb, obj, link.score)
+            triplet = Triplet(self.instances[link.person], link.verb, obj, link.score)
+            triplet.phrase = link.phrase
+            yield triplet
+
+    def triplets(self) -> Iterator[Triplet]:
+        """The interactions that have an object's box."""
+        return (each for each in self.resolved() if each.object is not None)
+
+    def actions(self) -> Iterator[Triplet]:
+        """Those that have none."""
+        return (each for each in self.resolved() if each.object is None)
 
     def __str__(self) -> str:
-        return "\n".join(map(str, self.triplets())) or "no interactions"
+        return "\n".join(map(str, self.resolved())) or "no interactions"

@@ -47,7 +47,7 @@ class Vocabulary:
     @classmethod
     def from_scenes(cls, scenes: Iterable[Annotations]) -> Vocabulary:
         """The classes that occur, sorted so that the order of the scenes does not matter."""
-        found = {normalise_class(*triplet.name) for scene in scenes for triplet in scene.triplets()}
+        found = {normalise_class(*triplet.name) for scene in scenes for triplet in scene.resolved()}
         return cls(sorted(found, key=lambda item: (item[0], item[1] or "")))
 
     @classmethod

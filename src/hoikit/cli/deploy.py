@@ -14,6 +14,8 @@ def serve(
     host: Annotated[str, typer.Option(help="0.0.0.0 lets other machines in.")] = "127.0.0.1",
     model: Model = "duet",
     vocabulary: options.Vocabulary = None,
+    phrases: options.Phrases = None,
+    phrase_file: options.PhraseFile = None,
     detector: options.OtherDetector = None,
     preset: options.Preset = "default",
     max_upload_mb: Annotated[float, typer.Option(min=0, help="The largest photo.")] = 50,

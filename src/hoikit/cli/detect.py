@@ -21,6 +21,7 @@ def detect(
     model: options.Model = "duet",
     vocabulary: options.Vocabulary = None,
     phrases: options.Phrases = None,
+    phrase_file: options.PhraseFile = None,
     threshold: options.Threshold = None,
     boxes: Annotated[
         Path | None, typer.Option(help="Your own boxes: a label file, or COCO results.")
@@ -57,9 +58,6 @@ def _show(scenes: Iterable["Scene"]) -> None:
     for scene in scenes:
         when = "" if scene.time is None else f" at {scene.time:.2f} s"
         print(printable(scene.image) + when + ("" if scene.interactions else ": no interactions\n"))
-        rows = [
-            (t._replace(score=None), t.score, place(t.person), place(t.object))
-            for t in scene.triplets()
-        ]
+        rows = [(t.text, t.score, place(t.person), place(t.object)) for t in scene.resolved()]
         if rows:
             show_table(["interaction", "score", "person box", "object box"], rows)

@@ -31,6 +31,7 @@ def evaluate(
         str | None, Option(help="hico-det: uc0 to uc4, uc, uo, ua, rf-uc, nf-uc or uv.")
     ] = None,
     variant: Annotated[str, Option(help="hico-det: official, or qpic.")] = "official",
+    photos: Annotated[bool, Option("--photos", help="For actions: a photo is one person.")] = False,
     coco: Coco = None,
     images: Images = None,
     bootstrap: Annotated[int, Option(help="Resamples, for a 95% interval on each mean.")] = 0,
@@ -60,6 +61,8 @@ def evaluate(
     for note, count in notes.items():
         if count:
             print(f"{note}: {count:,}")
+    if "recall" in result and protocol.lower() == "action":
+        print(f"at 0.5: precision {result['precision']:.1f}, recall {result['recall']:.1f}")
     if per_class:
         counted = f"{len(per_class)} {'verbs' if by == 'verb' else 'classes'}"
         print(f"{result['protocol']} mAP over {counted}: {result['mean']:.2f}")

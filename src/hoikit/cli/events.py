@@ -26,6 +26,7 @@ def events(
     model: Model = "duet",
     vocabulary: options.Vocabulary = None,
     phrases: options.Phrases = None,
+    phrase_file: options.PhraseFile = None,
     threshold: options.Threshold = None,
     stride: options.Stride = 1,
     gap: Annotated[float, typer.Option(min=0, help="Bridge pauses up to these seconds.")] = 0.5,

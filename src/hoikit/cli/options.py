@@ -13,7 +13,10 @@ Vocabulary = Annotated[
     str | None, typer.Option(help="The classes to score: a name, or a CSV of verb and object.")
 ]
 Phrases = Annotated[
-    list[str] | None, typer.Option("--phrase", help='Score only these, such as "ride horse".')
+    list[str] | None, typer.Option("--phrase", help='Score only these: "wearing a hat".')
+]
+PhraseFile = Annotated[
+    Path | None, typer.Option("--phrases", help="A text file with one phrase a line.")
 ]
 Threshold = Annotated[
     float | None, typer.Option(help="The least score; 0 for evaluation. Default: the model's.")

@@ -35,10 +35,17 @@ class SceneBuilder:
         self.scene = scene
         self._known: dict[tuple[object, ...], int] = {}
 
-    def add(self, person: Instance, verb: str, obj: Instance | None, score: float | None) -> None:
+    def add(
+        self,
+        person: Instance,
+        verb: str,
+        obj: Instance | None,
+        score: float | None,
+        phrase: str | None = None,
+    ) -> None:
         first = self._index(person)
         second = None if obj is None else self._index(obj)
-        self.scene.interactions.append(Interaction(first, verb, second, score))
+        self.scene.interactions.append(Interaction(first, verb, second, score, phrase))
 
     def _index(self, instance: Instance) -> int:
         key = instance.box, instance.label, instance.score, instance.track

@@ -90,7 +90,7 @@ def _in_scene(scene: Scene, vocabulary: Vocabulary, boxes_only: bool) -> Iterato
             yield Problem("empty box", f"{field} has no area")
         elif min(x1, y1) < -SLACK or (all(size) and max(x2 - size[0], y2 - size[1]) > SLACK):
             yield Problem("outside box", f"{field} leaves the image")
-    for number, (person, verb, obj, _) in enumerate(scene.triplets()):
+    for number, (person, verb, obj, _) in enumerate(scene.resolved()):
         if person.label != "person":
             yield Problem("not a person", f"interactions[{number}].person: is a {person.label!r}")
         if obj and (verb, obj.label) not in vocabulary:

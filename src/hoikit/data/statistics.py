@@ -18,7 +18,7 @@ def stats(scenes: Iterable[Scene]) -> dict[str, Any]:
     for scene in scenes:
         totals.update(images=1, images_without_interactions=int(not scene.interactions))
         totals.update(instances=len(scene.instances))
-        for _, verb, obj, _ in scene.triplets():
+        for _, verb, obj, _ in scene.resolved():
             verbs[verb] += 1
             classes[f"{verb} {obj.label}" if obj else verb] += 1
             if obj:

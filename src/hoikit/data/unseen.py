@@ -59,7 +59,7 @@ class Filtered(NamedTuple):
 
 def hold_out(scene: Scene, unseen: set[Class], whole_pairs: bool = True) -> Filtered:
     """The scene without its unseen interactions, and without the boxes that only they used."""
-    triplets = list(scene.triplets())
+    triplets = list(scene.resolved())
     gone = np.array([t.name in unseen for t in triplets], bool)
     pairs = np.array([(t.person.box, (t.object or t.person).box) for t in triplets]).reshape(
         -1, 2, 4

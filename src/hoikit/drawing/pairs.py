@@ -28,5 +28,6 @@ def ranked_pairs(scene: Annotations) -> list[Pair]:
     """Pairs in order of their best verb. An interaction without a score counts as certain."""
     verbs: dict[tuple[int, int | None], dict[str, float | None]] = {}
     for link in sorted(scene.interactions, key=lambda x: -1 if x.score is None else -x.score):
-        verbs.setdefault((link.person, link.object), {}).setdefault(link.verb, link.score)
+        rows = verbs.setdefault((link.person, link.object), {})
+        rows.setdefault(link.phrase or link.verb, link.score)
     return [Pair(person, obj, scores) for (person, obj), scores in verbs.items()]

@@ -12,6 +12,7 @@ from hoikit.data import files_read, read_scenes
 from hoikit.errors import HoikitError, require
 from hoikit.evaluation.inputs import Scenes, read_predictions, read_truth
 from hoikit.evaluation.protocols import Options, Protocol
+from hoikit.evaluation.protocols.action import Action
 from hoikit.evaluation.protocols.hico_det import HicoDet
 from hoikit.evaluation.protocols.hoi_a import HoiA
 from hoikit.evaluation.protocols.pair import Pair
@@ -31,6 +32,7 @@ PROTOCOLS: dict[str, type[Protocol]] = {
     "hico-det": HicoDet,
     "v-coco": VCoco,
     "hoi-a": HoiA,
+    "action": Action,
 }
 RESAMPLES, MAX_RESAMPLES = 1000, 100_000
 
@@ -46,6 +48,7 @@ def evaluate(
     image_labels: PathLike | None = None,
     split: str | None = None,
     variant: str = "official",
+    photos: bool = False,
     coco: PathLike | None = None,
     images: PathLike | None = None,
     bootstrap: int = 0,
@@ -59,23 +62,29 @@ def evaluate(
     For the pair protocol, `vocabulary` says which classes the truth labels exhaustively (by default
     the vocabulary.csv beside it, or else those that occur), `by` is "verb" or "class", and those
     with fewer than `least` labelled pairs are skipped. For HICO-DET, `image_labels` is anno.mat,
-    `split` a zero-shot split, and `variant` "official" or "qpic". `coco` and `images` help to read
-    the truth. `bootstrap` resamples give an interval for each mean, and `compare` a paired
+    `split` a zero-shot split, and `variant` "official" or "qpic". For the action protocol, `photos`
+    counts each photo as one person. `coco` and `images` help to read the truth.
+    `bootstrap` resamples give an interval for each mean, and `compare` a paired
     difference from other predictions. `report` names an HTML file, which plots AP against
     `training`'s counts. It replaces only an earlier report, unless `overwrite` is set.
     """
     name = protocol.lower().replace("_", "-")
-    options = Options(vocabulary, least, by, image_labels, split, variant)
+    options = Options(vocabulary, least, by, image_labels, split, variant, photos)
     _check(name, options, bootstrap)
     if report is not None:
+        if name == "action":
+            raise HoikitError("--report does not apply to the action protocol")
         require("plots", "matplotlib")
         given = truth, predictions, compare, training
         reads = chain([vocabulary, image_labels], *(files_read(g, coco, images) for g in given))
         Outputs(reads, overwrite).check(report, REPORT)
-    reading = {"dataset": None if name == "pair" else name, "image_labels": image_labels}
+    reading = {
+        "dataset": None if name in ("pair", "action") else name,
+        "image_labels": image_labels,
+    }
     scorer = PROTOCOLS[name](read_truth(truth, coco=coco, images=images, **reading), options)
     count = len(scorer.truth.scenes)
-    found = read_predictions(predictions, scorer.truth, scorer.essence, **reading)
+    found = read_predictions(predictions, scorer.truth, scorer.essence, scorer.restate, **reading)
     outcome = scorer.score(found)
     figures = outcome.figures()
     result = _nested({"protocol": name, **figures, **outcome.details, "images": count})
@@ -88,7 +97,9 @@ def evaluate(
     outcomes = [outcome]
     if compare is not None:
         outcomes.append(
-            scorer.score(read_predictions(compare, scorer.truth, scorer.essence, **reading))
+            scorer.score(
+                read_predictions(compare, scorer.truth, scorer.essence, scorer.restate, **reading)
+            )
         )
     if bootstrap or compare is not None:
         draws = resample(outcomes, count, bootstrap or RESAMPLES)
@@ -160,7 +171,7 @@ def _count(training: PathLike, outcome: Outcome, coco: PathLike | None) -> list[
     """Training pairs for each of the headline's classes, under whichever name it gives them."""
     counts = Counter[str]()
     for scene in read_scenes(training, part="train", coco=coco):
-        for _, verb, obj, _ in scene.triplets():
+        for _, verb, obj, _ in scene.resolved():
             counts.update([verb, f"{verb} {obj.label}"] if obj else [verb])
     counts.update({ROLES[role]: counts[verb] for verb, role in ROLE_OF_VERB.items()})
     return [counts[name] for name in next(iter(outcome.means.values())).ranking.names]

@@ -23,6 +23,11 @@ def all_point_ap(hits: np.ndarray, ranks: np.ndarray, positives: float) -> float
     return 100 * sum((steps * best_precisions(hits, ranks)).tolist()) / positives
 
 
+def plain_ap(hits: np.ndarray, ranks: np.ndarray, positives: float) -> float:
+    """The mean precision at each positive, in percent, without interpolation."""
+    return 100 * sum((np.diff(hits, prepend=0) * hits / np.maximum(ranks, 1)).tolist()) / positives
+
+
 def eleven_point_ap(hits: np.ndarray, ranks: np.ndarray, positives: float) -> float:
     """The mean interpolated precision at recall 0, 0.1 ... 1, in percent."""
     reached = np.searchsorted(hits / positives, RECALL_LEVELS)

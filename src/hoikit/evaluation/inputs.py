@@ -53,12 +53,18 @@ def read_truth(given: Scenes, **options: Any) -> Truth:
 
 
 def read_predictions(
-    given: Scenes, truth: Truth, essence: Callable[[str], str] = str, **options: Any
+    given: Scenes,
+    truth: Truth,
+    essence: Callable[[str], str] = str,
+    restate: Callable[[Scene], Scene] = lambda scene: scene,
+    **options: Any,
 ) -> Predictions:
     index = ImageIndex(truth.scenes, truth.source, essence)
     source, scenes = _open(given, "the predictions", options)
     return Predictions(
-        flatten(index.locate(_ranked(scenes, source), source)), source, len(index.paired)
+        flatten(index.locate(_ranked(map(restate, scenes), source), source)),
+        source,
+        len(index.paired),
     )
 
 

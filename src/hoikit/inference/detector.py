@@ -2,10 +2,8 @@
 
 import logging
 import os
-from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, Sized
 from contextlib import closing
-from difflib import get_close_matches
 from functools import lru_cache
 from pathlib import Path
 from typing import Self
@@ -14,15 +12,15 @@ from hoikit import pretrained
 from hoikit.errors import HoikitError
 from hoikit.files import PathLike, stamp
 from hoikit.inference.box_files import BoxFile, BoxSource, box_finder
-from hoikit.inference.opening import Choices, open_model
+from hoikit.inference.opening import Choices, Phrases, open_model, phrase_list
 from hoikit.inference.panoramas import tiled
+from hoikit.inference.queries import Queries
 from hoikit.inference.sources import Source, Sources, expand
 from hoikit.inference.tracking import Tracker
-from hoikit.language.parsing import object_name, parse_phrase
 from hoikit.media import ImageSource, Photo, read_photo
 from hoikit.models.detectors import Detections, DetectorSettings, open_detector
 from hoikit.models.detectors.given import as_given, coco_name
-from hoikit.models.prediction import Predict, Prediction
+from hoikit.models.prediction import Prediction
 from hoikit.runtime import open_backend
 from hoikit.runtime.streams import in_streams
 from hoikit.scene import Scene
@@ -32,7 +30,6 @@ from hoikit.vocabulary import Class, Vocabulary
 log = logging.getLogger(__name__)
 
 VocabularySource = PathLike | Vocabulary | None
-Phrases = str | Sequence[str] | None
 Boxes = BoxSource | None
 Scorer = Callable[[Photo, str, int | None], Prediction]  # a photo, its path and its frame number
 
@@ -51,8 +48,9 @@ def load(
     """Open the shipped model, or a trained or exported folder.
 
     `vocabulary` or `phrases`, and `threshold`, replace the model's own as the defaults for every
-    call. `branch` chooses which of a PhraseHOI's branches answers: "hoi" or "phrase". `detector`
-    names another object detector, and `preset` ("fast" or "accurate") resizes the model's own.
+    call. `phrases` is a text, several, or the `Path` of a file with one on each line.
+    `branch` chooses which of a PhraseHOI's branches answers: "hoi" or "phrase". `detector`
+    names another object detector, and `preset` is "fast", "default" or "accurate".
     """
     choices = Choices(model, device, vocabulary, phrases, threshold, branch, detector, preset)
     return Detector(choices).compiled()
@@ -76,6 +74,7 @@ class Detector:
     def __init__(self, choices: Choices) -> None:
         if choices.threshold is not None:
             _checked(choices.threshold)
+        texts = choices.texts()
         self.choices, self.model, other = choices, open_model(choices), None
         self._predictor, model = self.model.predictor, self.model
         if choices.detector is not None:
@@ -83,14 +82,15 @@ class Detector:
             settings = DetectorSettings(pretrained.pin(os.fspath(choices.detector)), 800, 1333)
             other = open_detector(settings, open_backend(choices.device))
         self.other = other
-        self._own, boxer = Vocabulary(model.config.vocabulary), other or model.predictor.detector
+        boxer = other or model.predictor.detector
         self.labels = boxer.labels if boxer else None  # None if it finds whatever a class names
         if other and other.labels:
             self.labels = tuple(map(coco_name, other.labels))
         self.short_side = (other or model.predictor).short_side
-        self._prepared = lru_cache(maxsize=8)(self._prepare)
+        self._queries = Queries(model.predictor, Vocabulary(model.config.vocabulary), self.labels)
         self._box_file = lru_cache(maxsize=1)(self._read_box_file)  # for a loop over `detect`
-        self.vocabulary = self._classes(choices.vocabulary, choices.phrases, self._own)
+        self.query = self._queries.read(choices.vocabulary, texts, self._queries.default)
+        self.vocabulary = Vocabulary(self.query.classes)
         self.threshold = model.config.threshold if choices.threshold is None else choices.threshold
 
     def compiled(self) -> Self:
@@ -182,9 +182,7 @@ class Detector:
 
     def parse(self, phrase: str) -> Class:
         """The verb and the object that this model reads in a phrase, if it can score them."""
-        name = parse_phrase(phrase, self._own, self.labels or ())
-        self._refuse(name, self._why_unscorable(name, given=False))
-        return name
+        return self._queries.class_of(phrase)
 
     def _describe(self, image: ImageSource, score: Scorer, least: float) -> Scene:
         path = os.fspath(image) if isinstance(image, str | os.PathLike) else ""
@@ -211,24 +209,16 @@ class Detector:
                 scene.frame, scene.time = frame.number, round(frame.time, 4)
                 yield scene if video.is_file else scene.attach(photo.pixels)
 
-    def _classes(
-        self, vocabulary: VocabularySource, phrases: Phrases, default: Vocabulary
-    ) -> Vocabulary:
-        if phrases is None:
-            return default if vocabulary is None else Vocabulary.load(vocabulary)
-        if vocabulary is not None:
-            raise HoikitError("give either phrases or a vocabulary, not both")
-        texts = [phrases] if isinstance(phrases, str) else phrases
-        return Vocabulary(parse_phrase(text, self._own, self.labels or ()) for text in texts)
-
     def _scorer(
         self, vocabulary: VocabularySource, phrases: Phrases, boxes: Boxes, ids: str | None
     ) -> Scorer:
         if boxes is not None and self.other:
             raise HoikitError("give either boxes or a detector, not both")
-        typed = phrases is not None or (vocabulary is None and self.choices.phrases is not None)
-        classes = self._classes(vocabulary, phrases, self.vocabulary)
-        usable, predict = self._prepared(classes, boxes is not None, typed)
+        if boxes is not None:
+            self._refuse_boxes()
+        texts = None if phrases is None else phrase_list(phrases)
+        query = self._queries.read(vocabulary, texts, self.query)
+        usable, predict = self._queries.prepare(query, boxes is not None)
         if isinstance(boxes, str | os.PathLike):
             boxes = self._box_file(os.fspath(boxes), ids, Path(boxes).is_file() and stamp(boxes))
         elif ids is not None:
@@ -248,43 +238,6 @@ class Detector:
         assert self._predictor.detector
         return [*(self._predictor.detector.labels or ()), *vocabulary.objects]
 
-    def _why_unscorable(self, name: Class, given: bool) -> str | None:
-        if self.labels and not given and name[1] not in (None, *self.labels):
-            near = get_close_matches(str(name[1]), self.labels, 1)
-            hint = f"did you mean {near[0]!r}? Or " if near else ""
-            return (
-                f"the detector cannot find {name[1]!r} ({hint}use a zero-shot --detector such as "
-                "google/owlvit-base-patch32, your own --boxes, or `hoikit train detector`)"
-            )
-        return self._predictor.why_unscorable(name)
-
     def _refuse_boxes(self) -> None:
         if self._predictor.detector is None:
             raise HoikitError("this model finds its own boxes, so it cannot be given any")
-
-    @staticmethod
-    def _refuse(name: Class, reason: str | None) -> None:
-        if reason:
-            raise HoikitError(f"cannot score {' '.join(filter(None, name))!r}: {reason}")
-
-    def _prepare(
-        self, vocabulary: Vocabulary, given: bool, typed: bool
-    ) -> tuple[Vocabulary, Predict]:
-        """A vocabulary is scored as far as it can be, but each typed phrase must be."""
-        if given:
-            self._refuse_boxes()
-        if self.labels and not given:  # "bike" is the detector's "bicycle"
-            names = {*self.labels}
-            vocabulary = Vocabulary((v, t and (object_name(t, names) or t)) for v, t in vocabulary)
-        refusals = {name: self._why_unscorable(name, given) for name in vocabulary}
-        if typed:
-            for name, reason in refusals.items():
-                self._refuse(name, reason)
-        usable = Vocabulary(name for name, reason in refusals.items() if reason is None)
-        reasons = Counter(filter(None, refusals.values()))
-        why = "; ".join(reason for reason, _ in reasons.most_common(3)) or "it is empty"
-        if not usable:
-            raise HoikitError(f"this model can score no class of the vocabulary: {why}")
-        if reasons:
-            log.warning("left out %d of %d classes: %s", reasons.total(), len(vocabulary), why)
-        return usable, self._predictor.prepare(usable)

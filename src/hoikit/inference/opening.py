@@ -9,14 +9,24 @@ from typing import Any, NamedTuple
 from hoikit import pretrained
 from hoikit.errors import HoikitError
 from hoikit.files import PathLike
+from hoikit.language.phrase_file import read_phrases
 from hoikit.models.folder import DETECTOR, find_model, model_class, read_config, read_manifest
 from hoikit.models.prediction import Predictor
 from hoikit.runtime import open_backend, resolve_device
 from hoikit.runtime.graph import Backend
 from hoikit.vocabulary import Vocabulary
 
-PRESETS = {"fast": 5 / 6, "default": 1.0, "accurate": 4 / 3}  # times the networks' input sizes
+PRESETS = "fast", "default", "accurate"
 _MODEL_FILES = "*config.json", "export.json", "tokenizer.json", "*.safetensors", "*.onnx"
+
+
+Phrases = str | os.PathLike[str] | Sequence[str] | None
+
+
+def phrase_list(phrases: str | os.PathLike[str] | Sequence[str]) -> Sequence[str]:
+    if isinstance(phrases, os.PathLike):
+        return read_phrases(phrases)
+    return [phrases] if isinstance(phrases, str) else phrases
 
 
 class OpenModel(NamedTuple):
@@ -32,11 +42,17 @@ class Choices(NamedTuple):
     model: PathLike = "duet"
     device: str = "auto"
     vocabulary: PathLike | Vocabulary | None = None
-    phrases: str | Sequence[str] | None = None
+    phrases: Phrases = None
     threshold: float | None = None
     branch: str | None = None
     detector: PathLike | None = None
     preset: str = "default"
+    phrase_file: PathLike | None = None  # a command may give it beside `phrases`
+
+    def texts(self) -> list[str] | None:
+        """The phrases that were asked for."""
+        given = [each for each in (self.phrases, self.phrase_file) if each is not None]
+        return [text for each in given for text in phrase_list(each)] if given else None
 
     def files(self) -> Iterator[Path]:
         """Those on disk that the model and the detector stand for."""
@@ -56,7 +72,9 @@ def configure(choices: Choices) -> tuple[Path, Any]:
         config = chosen
     if choices.preset not in PRESETS:
         raise HoikitError(f"unknown preset {choices.preset!r}; choose from {', '.join(PRESETS)}")
-    return folder, config.resized(PRESETS[choices.preset], exported)
+    if choices.preset == "fast":
+        return folder, config.resized(5 / 6, exported)
+    return folder, config.accurate(exported) if choices.preset == "accurate" else config
 
 
 def build(folder: Path, config: Any, backend: Backend, lookups: dict[str, Any]) -> OpenModel:

@@ -48,9 +48,7 @@ def _joined(parts: Sequence[tuple[Window, Prediction]]) -> Prediction:
     sizes = [len(found.boxes) for _, found in parts]
     origins, starts = np.repeat(np.arange(len(parts)), sizes), np.cumsum([0, *sizes])
     frames = np.array([window for window, _ in parts], np.float32)[origins]
-    local, labels, box_scores, _, verbs, scores = (
-        np.concatenate([found[field] for _, found in parts]) for field in range(6)
-    )
+    local, labels, box_scores = (np.concatenate([f[n] for _, f in parts]) for n in range(3))
     pairs = np.concatenate([
         np.where(found.pairs == NO_OBJECT, NO_OBJECT, found.pairs + start)
         for (_, found), start in zip(parts, starts, strict=False)
@@ -78,4 +76,7 @@ def _joined(parts: Sequence[tuple[Window, Prediction]]) -> Prediction:
     pairs = np.append(survivor, NO_OBJECT)[pairs]
     kept &= pairs[:, 0] != pairs[:, 1]
     notes = tuple(dict.fromkeys(note for _, found in parts[1:] for note in found.notes))
-    return Prediction(xyxy, labels, box_scores, pairs[kept], verbs[kept], scores[kept], notes)
+    rows = parts[0][1].extended(*(found for _, found in parts[1:]))
+    return Prediction(
+        xyxy, labels, box_scores, pairs, rows.verbs, rows.scores, notes, rows.phrases
+    ).where(kept)

@@ -79,8 +79,9 @@ class Tracker:
 
         known = {} if self.sighting.cut else self.memory.scores
         scores, ends = found.scores.astype(np.float64), tracks[found.pairs]
+        names = _names(found)
         for row in np.flatnonzero(ends.all(1)).tolist():
-            key = int(ends[row, 0]), str(found.verbs[row]), int(ends[row, 1])
+            key = int(ends[row, 0]), str(names[row]), int(ends[row, 1])
             before, then = known.get(key, (scores[row], frame.time))
             scores[row] += (before - scores[row]) * math.exp((then - frame.time) / SMOOTHING)
             known[key] = float(scores[row]), frame.time
@@ -130,6 +131,10 @@ class Tracker:
         return cut
 
 
+def _names(found: Prediction) -> np.ndarray:
+    return found.verbs if found.phrases is None else found.phrases
+
+
 def _merged(found: Prediction) -> tuple[Prediction, np.ndarray]:
     """Point each pair at the best of its boxes' twins, as PhraseHOI boxes a person for each pair.
 
@@ -146,7 +151,6 @@ def _merged(found: Prediction) -> tuple[Prediction, np.ndarray]:
     best[used] = used[kept[twins[kept].argmax(0)]]
     pairs, order = best[found.pairs], np.argsort(-found.scores, kind="stable")
     order = order[pairs[order, 0] != pairs[order, 1]]
-    keys = np.column_stack([pairs, np.unique(found.verbs, return_inverse=True)[1]])[order]
+    keys = np.column_stack([pairs, np.unique(_names(found), return_inverse=True)[1]])[order]
     rows = order[np.unique(keys, axis=0, return_index=True)[1]]
-    merged = found._replace(pairs=pairs[rows], verbs=found.verbs[rows], scores=found.scores[rows])
-    return merged, np.sort(used[kept])
+    return found._replace(pairs=pairs).where(rows), np.sort(used[kept])

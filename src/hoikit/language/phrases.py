@@ -20,13 +20,18 @@ def gerund(verb: str) -> str:
     return f"{word}ing{space}{rest}"
 
 
-def _noun(obj: str) -> str:
+def with_article(obj: str) -> str:
     if obj.endswith("s") and not obj.endswith(("ss", "us")):
         return obj
     return f"an {obj}" if obj[0] in "aeiou" else f"a {obj}"
 
 
+def person_caption(text: str) -> str:
+    """For words that follow "a person", such as "wearing a hat"."""
+    return f"a photo of a person {text}."
+
+
 def caption(verb: str | None, obj: str | None) -> str:
     """Describe a verb, an object, or both. The three forms differ only in what is being asked."""
     link = "with" if verb is None else gerund(verb)
-    return f"a photo of a person {link} {'something' if obj is None else _noun(obj)}."
+    return person_caption(f"{link} {'something' if obj is None else with_article(obj)}")

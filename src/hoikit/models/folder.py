@@ -33,6 +33,10 @@ class ModelConfig(Settings, frozen=True, kw_only=True, tag_field="model"):
         """With its networks' inputs so many times as large, as far as an export allows."""
         raise NotImplementedError
 
+    def accurate(self, exported: bool) -> Self:
+        """As the preset of that name has it."""
+        return self.resized(4 / 3, exported)
+
     def with_branch(self, branch: str) -> Self | None:
         """None unless it has this branch."""
         return None

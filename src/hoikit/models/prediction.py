@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import repeat
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from hoikit.language.parsing import Phrase
 from hoikit.media import Photo
 from hoikit.models.detectors import Detections, ObjectDetector
 from hoikit.scene import Box, Instance, Interaction, Scene
@@ -22,6 +23,20 @@ class Prediction(NamedTuple):
     verbs: np.ndarray  # (E,) names
     scores: np.ndarray  # (E,)
     notes: tuple[str, ...] = ()  # what the user should know was left out
+    phrases: np.ndarray | None = None  # (E,) the text that each row answers
+
+    def where(self, rows: np.ndarray) -> "Prediction":
+        pairs, verbs, scores = self.pairs[rows], self.verbs[rows], self.scores[rows]
+        phrases = None if self.phrases is None else self.phrases[rows]
+        return self._replace(pairs=pairs, verbs=verbs, scores=scores, phrases=phrases)
+
+    def extended(self, *others: "Prediction") -> "Prediction":
+        """With the rows of others that index the same boxes."""
+        columns: dict[str, Any] = {
+            name: np.concatenate([getattr(each, name) for each in (self, *others)])
+            for name in ("pairs", "verbs", "scores", *["phrases"] * (self.phrases is not None))
+        }
+        return self._replace(**columns)
 
     def scene(
         self,
@@ -46,11 +61,13 @@ class Prediction(NamedTuple):
             repeat(None) if tracks is None else [n or None for n in tracks[used].tolist()],
         )
         # Scores keep six digits, however small, so that rounding does not reorder a ranking.
+        phrases = repeat(None) if self.phrases is None else self.phrases[kept].tolist()
+        rows = zip(
+            pairs.tolist(), self.verbs[kept].tolist(), scores[kept].tolist(), phrases, strict=False
+        )
         interactions = [
-            Interaction(position[person], verb, position.get(obj), float(f"{score:.6g}"))
-            for (person, obj), verb, score in zip(
-                pairs.tolist(), self.verbs[kept].tolist(), scores[kept].tolist(), strict=True
-            )
+            Interaction(position[person], verb, position.get(obj), float(f"{score:.6g}"), phrase)
+            for (person, obj), verb, score, phrase in rows
         ]
         return Scene(image, width, height, list(instances), interactions)
 
@@ -90,3 +107,35 @@ class Predictor(Protocol):
 
     def prepare(self, vocabulary: Vocabulary) -> Predict:
         """A function that scores these classes in a photo."""
+
+    def prepare_default(self, vocabulary: Vocabulary) -> Predict:
+        """For its own classes, when nothing was asked for."""
+        return self.prepare(vocabulary)
+
+    def why_unanswerable(self, phrase: Phrase, findable: bool) -> str | None:
+        """`findable` says whether the objects that it names can get boxes."""
+        if phrase.name is None:
+            return "this model scores only a verb with an object; duet takes any phrase"
+        return self.why_unscorable(phrase.name) if findable else unfindable(phrase.name[1])
+
+    def prepare_phrases(self, phrases: Sequence[Phrase]) -> Predict:
+        """By default, each is the class that it names."""
+        names = [(phrase.text, phrase.name) for phrase in phrases if phrase.name]
+        predict = self.prepare(Vocabulary(name for _, name in names))
+
+        def answer(photo: Photo, given: Detections | None) -> Prediction:
+            found, answers = predict(photo, given), []
+            objects = np.append(found.labels, "")[found.pairs[:, 1]]
+            for text, (verb, obj) in names:
+                part = found.where((found.verbs == verb) & (objects == (obj or "")))
+                answers.append(part._replace(phrases=np.full(len(part.scores), text)))
+            return answers[0].extended(*answers[1:])
+
+        return answer
+
+
+def unfindable(obj: str | None) -> str:
+    return (
+        f"the detector cannot find {obj!r} (use a zero-shot --detector such as "
+        "google/owlvit-base-patch32, your own --boxes, or `hoikit train detector`)"
+    )

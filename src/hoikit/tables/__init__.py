@@ -1,4 +1,4 @@
-"""The class lists of the public datasets. CREDITS.md names their sources."""
+"""The class lists of the public datasets, and our phrases. CREDITS.md names their sources."""
 
 import json
 from collections.abc import Mapping
@@ -63,6 +63,11 @@ def vcoco_verbs() -> list[str]:
     """The 29 training classes: each role's verb, or the action itself where it has no role."""
     actions = vcoco_actions().items()
     return [verb for action, roles in actions for verb in roles.values() or [action]]
+
+
+def phrases(group: str) -> list[str]:
+    """duet's "everyday" actions, other "activities", "attributes", "people" or "nobody"."""
+    return _table("phrases")[group]
 
 
 def hoia_names(kind: str) -> list[str]:

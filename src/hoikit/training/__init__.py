@@ -54,7 +54,7 @@ def train(
     job = job_class.create(chosen, sources, device)
     if leader and not resume:
         run.start(folder, chosen, sources)
-    best = fit(job, folder, job.sources.val, device)
+    best = fit(job, folder, job.sources.val, device) if job.size else {}
     report = {"model": str(folder)} | ({"best": best} if best else {})
     return report | job.save(folder) if leader else {}
 

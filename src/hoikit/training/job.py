@@ -5,7 +5,7 @@ import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
@@ -29,7 +29,7 @@ class Job(ABC):
     recipe: Any
     sources: Sources
     network: nn.Module
-    size: int  # the number of samples
+    size: int  # the number of samples; with none, there are no epochs to run
 
     @abstractmethod
     def __init__(self, recipe: Any, sources: Sources, device: str) -> None:
@@ -46,7 +46,7 @@ class Job(ABC):
         return defaults
 
     @classmethod
-    def create(cls, recipe: Any, sources: Sources, device: str) -> Self:
+    def create(cls, recipe: Any, sources: Sources, device: str) -> "Job":
         """The job with its first weights drawn from the seed, and blind to the unseen classes."""
         torch.manual_seed(recipe.seed)
         return cls(recipe, sources.without(recipe.unseen), device)
@@ -84,7 +84,7 @@ class Job(ABC):
         """The figure that picks the best epoch."""
 
         def labelled(scene: Scene) -> Scene:  # an epoch may well predict none of these classes
-            links = zip(scene.interactions, scene.triplets(), strict=True)
+            links = zip(scene.interactions, scene.resolved(), strict=True)
             known = val.vocabulary.index
             kept = [link for link, t in links if t.name in known]
             return replace(scene, interactions=kept)

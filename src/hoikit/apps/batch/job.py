@@ -53,7 +53,9 @@ class DetectionJob:
         self.sources = self._list_sources()
         paths = [Path(str(source)) for source in self.sources if not is_camera(str(source))]
         labels = (files_read(name) for name in [*filter(is_label_file, inputs), boxes])
-        reads = chain(inputs, paths, [choices.vocabulary], *labels, choices.files())
+        reads = chain(
+            inputs, paths, [choices.vocabulary, choices.phrase_file], *labels, choices.files()
+        )
         self.outputs = Outputs(reads, overwrite)
         self._write = predictions_file(output, self.outputs)
         if output is not None and self._journalled:
@@ -145,7 +147,7 @@ class DetectionJob:
             "--model": digest(list(map(file_digest, self.choices.files()))),
             "--device": model.backend.fingerprint,
             "--threshold": detector.threshold,
-            "--vocabulary or --phrase": digest(detector.vocabulary.classes),
+            "--vocabulary or --phrase": digest(detector.query),
             "--detector": other and pretrained.identity(os.fspath(other)),
             "--boxes": self.boxes and self.boxes.is_file() and file_digest(self.boxes),
             "--class-ids": self.class_ids,

@@ -21,6 +21,7 @@ class Event(msgspec.Struct):
     start: float  # seconds
     end: float  # when the first frame without it begins
     confidence: float  # its mean score
+    phrase: str | None = None
 
 
 @dataclass
@@ -60,11 +61,12 @@ def find_events(
             video, now = scene.image, scene.time
         step, now = scene.time - now, scene.time
         yield from advance(now, over=False)
-        for triplet in scene.triplets():
+        for triplet in scene.resolved():
             person, _, obj, score = triplet
             if person.track is not None and (obj is None or obj.track is not None):
-                key = person.track, *triplet.name, obj.track if obj else None
-                each = running.setdefault(key, _Open(Event(scene.image, *key, now, now, 0.0)))
+                who = person.track, *triplet.name, obj.track if obj else None
+                event = Event(scene.image, *who, now, now, 0.0, triplet.phrase)
+                each = running.setdefault((*who, triplet.phrase), _Open(event))
                 each.event.confidence += 1 if score is None else score
                 each.frames, each.present = each.frames + 1, True
     yield from advance(now + step, over=True)

@@ -48,7 +48,8 @@ def draw_timeline(events: Sequence[Event], path: PathLike) -> None:
     for e in sorted(events, key=lambda e: (e.video, e.start, e.person_track)):
         obj = f" {e.object} {e.object_track}" if e.object else ""
         video = f"{Path(e.video).name}: " if several else ""
-        rows.setdefault(f"{video}person {e.person_track} {e.verb}{obj}", []).append(e)
+        what = e.phrase or e.verb + obj
+        rows.setdefault(f"{video}person {e.person_track} {what}", []).append(e)
     longest = sorted(rows, key=lambda name: sum(e.start - e.end for e in rows[name]))[:MOST_ROWS]
     names = [name for name in rows if name in longest]
     figure, axes = new_plot(9, 1.2 + 0.3 * len(names))

@@ -56,7 +56,7 @@ class EventJob:
             draw_timeline(list(drawn), self.timeline)
 
     def _read(self, choices: Choices) -> Iterator[Scene]:
-        if self.watching or choices.phrases or choices.vocabulary or choices.detector:
+        if self.watching or choices.texts() or choices.vocabulary or choices.detector:
             raise HoikitError("a scene file is detected already, so only --threshold applies to it")
         least = configure(choices)[1].threshold if choices.threshold is None else choices.threshold
         for scene in (scene for path in self.inputs for scene in read_scenes(path)):

@@ -16,7 +16,7 @@ from hoikit.vocabulary import normalise
 PERSON, OBJECT = ([f"{who}_{c}" for c in ("x1", "y1", "x2", "y2")] for who in ("person", "object"))
 REQUIRED = ["image", "verb", "object", *PERSON, *OBJECT]
 COLUMNS = [*REQUIRED, "score", "person_score", "object_score", "width", "height"]
-COLUMNS += ["frame", "time", "person_track", "object_track", "person_label"]
+COLUMNS += ["frame", "time", "person_track", "object_track", "person_label", "phrase"]
 
 _FORMULA = r"'*[=+\-@\t\r]"
 _BLANK = ("", "na", "n/a", "null", "none")
@@ -87,7 +87,7 @@ def read(origin: Origin) -> Iterator[Scene]:
             person = row.instance("person", row.text("person_label") or "person", PERSON)
             named = row.text("object").lower() not in _BLANK
             obj = row.instance("object", row.text("object"), OBJECT) if named or boxed[1] else None
-            builder.add(person, verb, obj, row.number("score"))
+            builder.add(person, verb, obj, row.number("score"), row.text("phrase") or None)
         elif any(boxed):
             raise row.error("verb", "is empty, though the row has a box")
     origin.line = 0
@@ -121,8 +121,9 @@ def _rows(scene: Scene, target: Target) -> Iterator[dict[str, Any]]:
         "frame": scene.frame,
         "time": scene.time,
     }
-    for person, verb, obj, score in scene.triplets():
-        row: dict[str, Any] = {**shared, "verb": verb, "score": score}
+    for triplet in scene.resolved():
+        person, verb, obj, score = triplet
+        row: dict[str, Any] = {**shared, "verb": verb, "score": score, "phrase": triplet.phrase}
         for who, columns, instance in (("person", PERSON, person), ("object", OBJECT, obj)):
             if instance:
                 row |= zip(columns, instance.box, strict=True)

@@ -147,7 +147,7 @@ def write_detections(scenes: Iterable[Scene], target: Target) -> Iterator[bytes]
         if (name := Path(scene.image).name) in found:
             raise target.error("its base name occurs more than once", scene)
         cells = found[name] = defaultdict[int, list[list[float]]](list)
-        for person, verb, obj, score in scene.triplets():
+        for person, verb, obj, score in scene.resolved():
             if obj and (kind := normalise_class(verb, obj.label)) in numbers:
                 row = [*native(person.box, FROM_ZERO), *native(obj.box, FROM_ZERO)]
                 cells[numbers[kind]].append([*row, 1.0 if score is None else score])

@@ -181,7 +181,7 @@ def write(scenes: Iterable[Scene], target: Target, predictions: bool = False) ->
         for instance in scene.instances:
             label, xyxy = normalise(instance.label), native(instance.box, offset)
             boxes.append(_Box(xyxy, object_ids[label], instance.score, label if custom else None))
-        for link, triplet in zip(scene.interactions, scene.triplets(), strict=True):
+        for link, triplet in zip(scene.interactions, scene.resolved(), strict=True):
             verb, obj = normalise(link.verb), -1 if link.object is None else link.object
             kind = class_ids.get((verb, triplet.object and normalise(triplet.object.label)))
             score = 1.0 if predictions and link.score is None else link.score

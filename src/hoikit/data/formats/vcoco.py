@@ -190,7 +190,7 @@ def _records(scenes: Iterable[Scene], target: Target) -> Iterator[dict[str, Any]
         if (number := image_id(scene.image)) is None:
             raise target.error("its name does not end with a COCO image id", scene)
         people: dict[int, dict[str, list[list[float]]]] = defaultdict(lambda: defaultdict(list))
-        for link, (_, verb, obj, score) in zip(scene.interactions, scene.triplets(), strict=True):
+        for link, (_, verb, obj, score) in zip(scene.interactions, scene.resolved(), strict=True):
             if normalise(verb) in known:
                 xyxy = native(obj.box, FROM_ZERO) if obj else NO_BOX
                 row = [*xyxy, 1.0 if score is None else float(score)]

@@ -7,6 +7,7 @@ from hoikit.evaluation.arrays import flatten
 from hoikit.evaluation.inputs import Predictions, Truth
 from hoikit.evaluation.ranking import Outcome
 from hoikit.files import PathLike
+from hoikit.scene import Scene
 from hoikit.vocabulary import Vocabulary
 
 
@@ -17,6 +18,7 @@ class Options(NamedTuple):
     image_labels: PathLike | None = None
     split: str | None = None
     variant: str = "official"
+    photos: bool = False
 
 
 class Protocol(ABC):
@@ -29,6 +31,11 @@ class Protocol(ABC):
     def essence(name: str) -> str:
         """The part of a base name that identifies an image."""
         return name
+
+    @staticmethod
+    def restate(scene: Scene) -> Scene:
+        """A scene of predictions, as this protocol reads it."""
+        return scene
 
     @abstractmethod
     def score(self, predictions: Predictions) -> Outcome: ...

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hoikit import tables
-from hoikit.language.parsing import object_name
+from hoikit.language.objects import object_name
 from hoikit.media import Photo
 from hoikit.models.detectors import Detections, ObjectDetector
 from hoikit.scene import Instance

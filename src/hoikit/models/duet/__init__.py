@@ -1,1 +1,1 @@
-"""duet: a frozen detector, one pass of a frozen image-text encoder, and a small pair head."""
+"""duet: a frozen detector, one pass of a frozen image-text encoder, and two small heads."""

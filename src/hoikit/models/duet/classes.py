@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hoikit import tables
-from hoikit.language import consistency
 from hoikit.language.phrases import caption, gerund
 from hoikit.models.duet.config import Shape
+from hoikit.models.duet.graph import neighbour_means
 from hoikit.vocabulary import Vocabulary
 
 TextEmbeddings = Mapping[str, np.ndarray]
@@ -52,7 +52,7 @@ class Classes:
         parts = [((verb, obj), (verb, None), (None, obj)) for verb, obj in vocabulary]
         self.embeddings = np.array([[texts[caption(*p)] for p in row] for row in parts], np.float32)
         if share := shape.head.graph:
-            self.embeddings += share * (_neighbours(vocabulary, seen, texts) - self.embeddings)
+            self.embeddings += share * (neighbour_means(vocabulary, seen, texts) - self.embeddings)
         ids = {verb: row for row, verb in enumerate(shape.verbs, 1)}
         ids = {gerund(verb): row for verb, row in ids.items()} | ids
         self.verb_ids = np.array([ids.get(verb, 0) for verb in self.verbs.tolist()], np.int64)
@@ -82,19 +82,3 @@ def _implausible(vocabulary: Vocabulary) -> np.ndarray:
     return np.array(
         [v in verbs and t in objs and (v, t) not in listed.index for v, t in vocabulary]
     )
-
-
-def _neighbours(vocabulary: Vocabulary, seen: Vocabulary, texts: TextEmbeddings) -> np.ndarray:
-    """(C, 3, E) the mean embedding of each node and its seen neighbours of the same type."""
-    nodes = consistency.list_nodes(seen | vocabulary)
-    words = np.array([texts.get(caption(n.verb or None, n.object)) for n in nodes[1:]], np.float32)
-    words = np.concatenate([words[:1], words])  # the human's node links to nothing of its kind
-    centred = words - words.mean(0)
-    source, target = consistency.connect(nodes, centred, words[:, :0], consistency.GraphSettings())
-    types = np.array([node.kind for node in nodes])
-    known = (source < len(consistency.list_nodes(seen))) | (source == target)
-    kept = known & (types[source] == types[target])
-    sums = np.zeros_like(words)
-    np.add.at(sums, target[kept], words[source[kept]])
-    means = sums / np.bincount(target[kept])[:, None]
-    return means[consistency.class_rows(vocabulary, nodes)[:, [3, 2, 1]]]

@@ -10,6 +10,8 @@ from hoikit.models.folder import ModelConfig
 from hoikit.settings import Count, Settings, Share, Weight, Whole
 from hoikit.vocabulary import Class, Vocabulary
 
+BASE = pretrained.SIGLIP.partition("@")[0]
+
 
 class FeatureSettings(Settings, frozen=True):
     """Everything that the frozen features of a photo depend on."""
@@ -23,6 +25,7 @@ class FeatureSettings(Settings, frozen=True):
     people: Count = 12  # a person is paired with the nearest others, up to this many with them
     objects: Count = 20  # and with this many of the nearest objects
     nms_iou: Share = 0.5
+    flip: bool = False  # merge the boxes of a second pass, on the mirror image
 
 
 class HeadSettings(Settings, frozen=True):
@@ -64,15 +67,23 @@ class Config(ModelConfig, frozen=True, kw_only=True, tag="duet"):
     shape: Shape
     calibration: Calibration
     inherited: tuple[Class, ...]  # the classes of the head that it was fine-tuned from
-    samples: Whole  # images that it was trained on, that head's included
+    samples: Whole  # images that the pair head was trained on, that head's included
     examples: tuple[Whole, ...]  # likewise, the labelled pairs of each of the shape's verbs
+    everyday: bool = False  # by default, it names the everyday actions beside its vocabulary
+    large_encoder: bool = False  # for the phrases that have no probe
 
     @property
     def seen(self) -> Vocabulary:
-        """Every class that it was trained on."""
-        return Vocabulary((*self.vocabulary, *self.inherited))
+        """Every class that the pair head was trained on."""
+        return Vocabulary(name for name in (*self.vocabulary, *self.inherited) if name[1])
 
     def resized(self, factor: float, exported: bool) -> Self:
         features = replace(self.features, detector=self.features.detector.resized(factor))
         scale = min(features.encoder_scale * (1 if exported else factor), 1.0)
         return replace(self, features=replace(features, encoder_scale=scale))
+
+    def accurate(self, exported: bool) -> Self:
+        """An export holds only its own encoder."""
+        large = not exported and self.features.encoder.partition("@")[0] == BASE
+        features = replace(self.features, detector=self.features.detector.resized(4 / 3), flip=True)
+        return replace(self, features=features, large_encoder=large)

@@ -47,5 +47,10 @@ def decode(
         table[pair_ids, columns] = scores
         scores = parallel_soft_nms(table, features.boxes, features.pairs)[pair_ids, columns]
     scores = sigmoid(calibration.slope * log_odds(scores) + calibration.shift)
+    return no_pairs(features)._replace(pairs=pairs, verbs=verbs, scores=scores)
+
+
+def no_pairs(features: Features) -> Prediction:
+    rows = features.pairs[:0], np.array([], str), np.zeros(0)
     notes = (SATURATED,) if features.saturated else ()
-    return Prediction(features.boxes, features.labels, features.scores, pairs, verbs, scores, notes)
+    return Prediction(features.boxes, features.labels, features.scores, *rows, notes)

@@ -11,8 +11,9 @@ from hoikit.cache import code_digest
 from hoikit.errors import HoikitError
 from hoikit.media import Photo
 from hoikit.models.detectors import Detections, DetectorSettings, open_detector
+from hoikit.models.detectors.flipped import Flipped
 from hoikit.models.duet.config import FeatureSettings
-from hoikit.models.encoders import open_encoder
+from hoikit.models.encoders import ImageEmbeddings, open_encoder
 from hoikit.runtime.graph import Backend
 
 MAX_PEOPLE = 1000
@@ -31,6 +32,15 @@ class Features(NamedTuple):
     box_embeddings: np.ndarray | None = None  # (N, E)
     union_embeddings: np.ndarray | None = None  # (P, E)
     saturated: np.ndarray | None = None  # () whether the detector had no room for more boxes
+
+    @property
+    def people(self) -> int:
+        """How many; they come first."""
+        return int((self.labels == "person").sum())
+
+    def person_embeddings(self) -> ImageEmbeddings:
+        assert self.image_embedding is not None and self.box_embeddings is not None
+        return ImageEmbeddings(self.image_embedding, self.box_embeddings[: self.people])
 
     def pair_embeddings(self, rows: np.ndarray) -> np.ndarray:
         """(len(rows), 3, E): these pairs' person, object and union."""
@@ -61,7 +71,8 @@ def pair_up(xyxy: np.ndarray, labels: np.ndarray, settings: FeatureSettings) -> 
 class Extractor:
     def __init__(self, settings: FeatureSettings, backend: Backend) -> None:
         self.settings, self.backend = settings, backend
-        self.detector = open_detector(settings.detector, backend)
+        detector = open_detector(settings.detector, backend)
+        self.detector = Flipped(detector, settings.nms_iou) if settings.flip else detector
         self.encoder = open_encoder(
             settings.encoder, backend, settings.encoder_scale, settings.int8
         )
@@ -72,22 +83,22 @@ class Extractor:
     def __call__(
         self, photo: Photo, found: Detections, objects: Sequence[str] | None = None
     ) -> Features:
-        """A photo with no pair, or none with one of these `objects`, needs no encoder pass."""
+        """The encoder runs if there is a person or, given `objects`, a pair with one of those."""
         settings, is_person = self.settings, found.labels == "person"
         least = np.where(is_person, settings.person_score, settings.object_score)
         kept = found.nms(settings.nms_iou, least)
         kept = kept[np.argsort(~is_person[kept], kind="stable")]  # people first
         pairs = pair_up(found.boxes[kept] * photo.scale, found.labels[kept], settings)
-        if len(pairs):  # an object far from everyone needs no embedding
-            used = np.unique(pairs)
-            kept, pairs = kept[used], np.searchsorted(used, pairs)
+        # An object far from everyone needs no embedding.
+        used = np.union1d(pairs, np.flatnonzero(is_person[kept]))
+        kept, pairs = kept[used], np.searchsorted(used, pairs)
         xyxy, labels = found.boxes[kept], found.labels[kept]
         features = Features(
             np.array([photo.width, photo.height]), xyxy * photo.scale, labels, found.scores[kept],
             pairs, None if found.embeddings is None else found.embeddings[kept].astype(np.float16),
             saturated=np.array(found.saturated),
         )  # fmt: skip
-        if not len(pairs) or (objects is not None and {*labels[pairs[:, 1]]}.isdisjoint(objects)):
+        if not len(kept) or (objects is not None and {*labels[pairs[:, 1]]}.isdisjoint(objects)):
             return features
         unions = boxes.union(xyxy[pairs[:, 0]], xyxy[pairs[:, 1]])
         image, regions = self.encoder.encode_image(photo.pixels, np.concatenate([xyxy, unions]))

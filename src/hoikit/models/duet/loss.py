@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from hoikit.models.duet.network import Outputs
-from hoikit.models.phrasehoi.loss import distillation, triplet_loss
+from hoikit.models.duet.phrase_branch import phrase_losses
 from hoikit.settings import Settings, Weight
 
 
@@ -53,10 +53,8 @@ def losses(
         terms["interactiveness"] = settings.interactiveness * term
     if outputs.phrases is not None:
         positive = (positives * weights) > 0
-        predicted, classes = outputs.phrases[None, pair_ids[positive]].float(), class_ids[positive]
-        table = F.normalize(phrases, dim=1) / phrases.shape[1] ** 0.5  # so that L1 is about 1
-        distance = distillation(predicted / phrases.shape[1], table[classes], "l1")
-        terms["distillation"] = settings.distillation * (distance * weights[positive]).sum()
-        triplet = triplet_loss(predicted, classes, table, settings.margin, True)
+        chosen = outputs.phrases[pair_ids[positive]], class_ids[positive], weights[positive]
+        distance, triplet = phrase_losses(*chosen, phrases, settings.margin)
+        terms["distillation"] = settings.distillation * distance
         terms["triplet"] = settings.triplet * triplet
     return terms

@@ -1,31 +1,37 @@
 """duet at run time."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from hoikit import pretrained
 from hoikit.cache import code_digest
+from hoikit.language.parsing import Parser, Phrase
 from hoikit.language.phrases import caption
 from hoikit.media import Photo
 from hoikit.models import migration, pixels, prediction
 from hoikit.models.detectors import Detections, ObjectDetector
+from hoikit.models.duet.answers import Answers
 from hoikit.models.duet.classes import Classes, prompts
 from hoikit.models.duet.config import Config
-from hoikit.models.duet.decoding import decode, run_head
+from hoikit.models.duet.decoding import decode, no_pairs, run_head
+from hoikit.models.duet.everyday import Everyday
 from hoikit.models.duet.features import Extractor, Features
 from hoikit.models.duet.inputs import Sample
+from hoikit.models.duet.people import CONFIDENT, People, cropped, uncropped
+from hoikit.models.duet.person_head import LOGIT_SCALE
+from hoikit.models.duet.person_scorer import TEXTS, PersonScorer
 from hoikit.models.duet.probes import Probes
+from hoikit.models.encoders import open_encoder
 from hoikit.models.encoders.text_cache import embed_texts
 from hoikit.models.folder import read_arrays, read_manifest, trained_graph
 from hoikit.models.prediction import Arrays, Predict, Prediction
 from hoikit.runtime.graph import Backend
 from hoikit.scene import Box
 from hoikit.vocabulary import Class, Vocabulary
-
-TEXTS = "phrases.safetensors"
-LOGIT_SCALE = 100.0  # about that of contrastive encoders
 
 
 class Predictor(prediction.Predictor):
@@ -34,7 +40,8 @@ class Predictor(prediction.Predictor):
     detector: ObjectDetector
 
     def __init__(self, folder: Path, config: Config, backend: Backend) -> None:
-        self.config, self.texts, self.retriever = config, read_arrays(folder / TEXTS), self
+        self.folder, self.config, self.retriever = folder, config, self
+        self.texts = read_arrays(folder / TEXTS)
         self.probes = Probes.read(folder) if config.shape.verbs else None
         graph = trained_graph(f"{__package__}.network:load", folder, config.shape, exact=True)
         self.head = backend.load(graph)
@@ -45,22 +52,109 @@ class Predictor(prediction.Predictor):
         self.short_side = self.detector.short_side
         self.fingerprint = self.extractor.fingerprint, graph.fingerprint, code_digest(__name__)
 
+    @cached_property
+    def person_scorer(self) -> PersonScorer:
+        return PersonScorer.open(self.folder, self.encoder, self.config.features.encoder)
+
+    @cached_property
+    def _person_scorers(self) -> list[PersonScorer]:
+        if not self.config.large_encoder:
+            return [self.person_scorer]
+        encoder = open_encoder(pretrained.SIGLIP_LARGE, self.extractor.backend)
+        return [self.person_scorer, PersonScorer.open(None, encoder, pretrained.SIGLIP_LARGE)]
+
     def why_unscorable(self, name: Class) -> str | None:
         if name[0] == "no interaction" and name not in self.config.vocabulary:
             return "'no interaction' is not a verb that this model was trained on"
-        return "duet scores only actions that have an object" if name[1] is None else None
+        return "this model was trained on no pair" if name[1] and not self.config.samples else None
+
+    def why_unanswerable(self, phrase: Phrase, findable: bool) -> str | None:
+        unseen = phrase.name and phrase.name[0] == "no interaction"
+        return self.why_unscorable(phrase.name) if phrase.name and unseen else None
 
     def prepare(self, vocabulary: Vocabulary) -> Predict:
-        score, objects = self.scorer(vocabulary), vocabulary.objects
+        """A class without an object is scored as a phrase."""
+        paired = Vocabulary(name for name in vocabulary if name[1])
+        score, objects = self.scorer(paired), paired.objects
+        if len(paired) == len(vocabulary):
+            return lambda photo, given: score(
+                self.extractor(photo, given or self.detector(photo, objects), objects)._asdict()
+            )
+        parse = Parser(self.config.seen)
+        actions = [parse(verb) for verb, obj in vocabulary if obj is None]
+        answers = Answers(actions, self._person_scorers, seen=None)
 
         def predict(photo: Photo, given: Detections | None) -> Prediction:
-            found = given or self.detector(photo, objects)
-            return score(self.extractor(photo, found, objects)._asdict())
+            features = self._with_people(photo, given, objects)
+            pairs = score(features._asdict())
+            return pairs.extended(answers(self._people(photo, features), pairs))
 
         return predict
 
+    def prepare_default(self, vocabulary: Vocabulary) -> Predict:
+        if not self.config.everyday:
+            return self.prepare(vocabulary)
+        score, everyday = (
+            self.scorer(vocabulary),
+            Everyday(self.person_scorer, self.config.threshold),
+        )
+
+        def predict(photo: Photo, given: Detections | None) -> Prediction:
+            features = self.extractor(photo, given or self.detector(photo, vocabulary.objects))
+            pairs = score(features._asdict())
+            if not features.people:
+                return pairs
+            people = uncropped(features.person_embeddings(), features.scores[: features.people])
+            return pairs.extended(everyday(people, pairs))
+
+        return predict
+
+    def prepare_phrases(self, phrases: Sequence[Phrase]) -> Predict:
+        seen = self.config.seen if self.config.samples else None
+        answers = Answers(phrases, self._person_scorers, seen)
+        score = self.scorer(answers.classes)
+
+        def predict(photo: Photo, given: Detections | None) -> Prediction:
+            features = self._with_people(photo, given, answers.classes.objects)
+            return answers(self._people(photo, features), score(features._asdict()))
+
+        return predict
+
+    def _with_people(
+        self, photo: Photo, given: Detections | None, objects: Sequence[str]
+    ) -> Features:
+        """Where its own detector finds nobody but the encoder does, the frame is their box."""
+        found = given or self.detector(photo, objects)
+        if given is None and not (found.scores[found.labels == "person"] >= CONFIDENT).any():
+            image, _ = self.encoder.encode_image(photo.pixels, np.zeros((0, 4)))
+            if (presence := self.person_scorer.head.presence(image)) >= CONFIDENT:
+                kept = found.nms(self.config.features.nms_iou)
+                xyxy = np.vstack([[0, 0, 1, 1], found.boxes[kept]]).astype(np.float32)
+                scores = np.append(np.float32(presence), found.scores[kept])
+                found = Detections(xyxy, np.append("person", found.labels[kept]), scores)
+        return self.extractor(photo, found)
+
+    def _people(self, photo: Photo, features: Features) -> Callable[[PersonScorer], People]:
+        xyxy, scores = (
+            features.boxes[: features.people] / photo.scale,
+            features.scores[: features.people],
+        )
+
+        @cache
+        def embed(scorer: PersonScorer) -> People:
+            encoder = scorer.encoder
+            if encoder is self.encoder:
+                first = features.person_embeddings()
+            else:
+                first = encoder.encode_image(photo.pixels, xyxy)
+            return cropped(uncropped(first, scores), encoder, photo, xyxy, scores >= CONFIDENT)
+
+        return embed
+
     def scorer(self, vocabulary: Vocabulary) -> Callable[[Mapping[str, Any]], Prediction]:
         config, labels = self.config, self.detector.labels or ()
+        if not (vocabulary := Vocabulary(name for name in vocabulary if name[1])):
+            return lambda arrays: no_pairs(Features(**arrays))
         texts = embed_texts(self.encoder, prompts(vocabulary, labels), self.texts)
         classes = Classes(vocabulary, labels, texts, config.shape, config.seen)
 

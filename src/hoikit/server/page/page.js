@@ -96,10 +96,10 @@ function show() {
     const person = instances[links[0].person], thing = instances[links[0].object];
     const row = add($("found"), "li", { tabindex: 0 });
     for (const link of links) {
-      const line = add(row, "p", {}, [person.label, link.verb, thing?.label ?? ""].join(" "));
+      const line = add(row, "p", {}, link.phrase ?? [person.label, link.verb, thing?.label ?? ""].join(" "));
       add(line, "b", {}, link.score.toFixed(2));
     }
-    const group = drawPair(person, thing, links[0].verb, labels), both = [row, group];
+    const group = drawPair(person, thing, links[0].phrase ?? links[0].verb, labels), both = [row, group];
     const light = (on) => () => both.forEach((each) => each.classList.toggle("lit", on));
     for (const each of both) {
       each.style.setProperty("--colour", COLOURS[number % COLOURS.length]);

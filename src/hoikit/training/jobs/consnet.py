@@ -181,7 +181,7 @@ class ConsNetJob(Job):
         one_hot = (class_ids[:, None] == np.arange(len(columns))).astype(np.float32)
         rows = [
             (link.person, NO_OBJECT if link.object is None else link.object, number)
-            for link, triplet in zip(scene.interactions, scene.triplets(), strict=True)
+            for link, triplet in zip(scene.interactions, scene.resolved(), strict=True)
             if (number := self.vocabulary.index.get(triplet.name)) is not None and asked[number]
         ]
         table = np.array(rows, np.int64).reshape(-1, 3)

@@ -144,7 +144,7 @@ class PhraseHoiJob(DetrJob):
     def targets(self, scene: Scene) -> Targets:
         """An action without an object repeats the person's box, which the loss then ignores."""
         index, xyxy, classes = self.vocabulary.index, [], []
-        for triplet in scene.triplets():
+        for triplet in scene.resolved():
             if triplet.name in index:
                 xyxy.append((triplet.person.box, (triplet.object or triplet.person).box))
                 classes.append(index[triplet.name])

@@ -13,21 +13,19 @@ from torch import Tensor
 
 from hoikit import pretrained
 from hoikit.errors import HoikitError
-from hoikit.language.composition import Composer
-from hoikit.language.phrases import caption
-from hoikit.language.words import open_words
 from hoikit.models.duet import loss
 from hoikit.models.duet.classes import Classes, prompts
 from hoikit.models.duet.config import Calibration, Config, Shape
 from hoikit.models.duet.features import Extractor
 from hoikit.models.duet.network import PairHead
-from hoikit.models.duet.predictor import TEXTS
 from hoikit.models.duet.probes import Probes
 from hoikit.models.encoders.text_cache import embed_texts
-from hoikit.models.folder import WEIGHTS, read_arrays, write_arrays, write_config
+from hoikit.models.folder import WEIGHTS, write_arrays, write_config
 from hoikit.runtime import open_backend
 from hoikit.scene import Scene
 from hoikit.training.job import Job, bundled, pinned, warn_of_unfound, weights_of
+from hoikit.training.jobs.duet.actions import ActionJob, save_person_head
+from hoikit.training.jobs.duet.composition import Composition
 from hoikit.training.jobs.duet.cross_validation import CrossValidation
 from hoikit.training.jobs.duet.dataset import Dataset
 from hoikit.training.jobs.duet.recipe import DuetRecipe
@@ -63,24 +61,31 @@ class DuetJob(Job):
         config = Start.open(name).config
         return replace(defaults, features=config.features, head=config.shape.head)
 
+    @classmethod
+    def create(cls, recipe: DuetRecipe, sources: Sources, device: str) -> Job:
+        if any(obj for _, obj in sources.vocabulary):
+            return super().create(recipe, sources, device)
+        return ActionJob.create(recipe, sources, device)
+
     def __init__(self, recipe: DuetRecipe, sources: Sources, device: str) -> None:
         sources.require_interactions()
+        self.labelled = sources  # the pair head reads only the files that have its classes
+        paired = [file for file in sources.photos if file.vocabulary.objects]
+        sources = sources._replace(photos=paired or sources.photos)
         self.recipe, self.sources, self.start = recipe, sources, choose_start(recipe)
+        if self.start and not self.start.config.samples:
+            raise HoikitError(f"start: {self.start.name} was trained on no pair")
         parts = pinned(recipe.features.detector), pretrained.pin(recipe.features.encoder)
         self.features = replace(recipe.features, detector=parts[0], encoder=parts[1])
         self.vocabulary = Vocabulary(name for name in sources.vocabulary if name[1] is not None)
-        if not self.vocabulary:
-            raise HoikitError(f"{sources.photos[0].path}: duet needs actions that have an object")
-        if left_out := len(sources.vocabulary) - len(self.vocabulary):
-            log.warning("left out %d classes that have no object", left_out)
-        extractor = Extractor(self.features, open_backend(device))
+        self.extractor = extractor = Extractor(self.features, open_backend(device))
         detector, encoder = extractor.detector, extractor.encoder
         labels = detector.labels or ()
         warn_of_unfound(self.vocabulary, labels)
         self.dataset = Dataset(recipe, sources, self.vocabulary, extractor, device)
         self.size = len(self.dataset.items)
 
-        known = read_arrays(self.start.folder / TEXTS) if self.start else {}
+        known = self.start.texts() if self.start else {}
         self.texts = embed_texts(encoder, prompts(self.vocabulary, labels), known)
         self._build(detector.embed_dim if recipe.head.detector_embeddings else 1, encoder.embed_dim)
         self.inherited = self.start.config.seen if self.start else Vocabulary(())
@@ -88,11 +93,8 @@ class DuetJob(Job):
             self.vocabulary, labels, self.texts, self.shape, self.vocabulary | self.inherited
         )
         self._measure_inputs()
-        self.composer = None
-        if recipe.composition.similarity < 1:
-            self.composer = Composer(self.vocabulary, open_words(recipe.words), recipe.composition)
-            verbs = {verb for name in self.vocabulary for verb, _ in self.composer.variants(name)}
-            self.composed = embed_texts(encoder, [caption(v, None) for v in sorted(verbs)], {})
+        composed = recipe.composition.similarity < 1
+        self.composition = Composition(recipe, self.vocabulary, encoder) if composed else None
         calibration = Calibration(recipe.power, soft_nms=recipe.soft_nms)
         self.cross_validation = CrossValidation(
             self.network, self.classes, self.dataset, calibration
@@ -145,10 +147,8 @@ class DuetJob(Job):
 
     def collate(self, indices: np.ndarray, randoms: list[np.random.Generator]) -> Any:
         inputs, targets, class_ids = self.dataset.batch(indices, randoms, self.classes, self.shape)
-        if self.composer:
-            for row, index in enumerate(np.unique(class_ids)):
-                verb, _ = self.composer.compose(self.vocabulary.classes[index], randoms[0])
-                inputs.class_embeddings[row, 1] = self.composed[caption(verb, None)]
+        if self.composition:
+            self.composition.apply(inputs, class_ids, randoms[0])
         return inputs, targets
 
     def losses(self, batch: Any) -> dict[str, Tensor]:
@@ -207,11 +207,11 @@ class DuetJob(Job):
         if kept := probes[-1]:
             kept.write(folder)
         write_arrays(folder / WEIGHTS, weights_of(self.network, torch.float16))
-        write_arrays(folder / TEXTS, self.texts)
+        save_person_head(folder, self.recipe, self.labelled, self.extractor, start, self.texts)
         counts = self.examples + Counter(x.verb for item in items for x in item.scene.interactions)
         config = Config(
             threshold=threshold,
-            vocabulary=self.vocabulary.classes,
+            vocabulary=self.labelled.vocabulary.classes,
             features=replace(self.features, detector=bundled(self.features.detector, folder)),
             shape=self.shape,
             calibration=calibration,
@@ -220,5 +220,5 @@ class DuetJob(Job):
             examples=tuple(counts[verb] for verb in self.shape.verbs),
         )
         write_config(folder, config)
-        summary = {"start": start.name if start else "scratch", "classes": len(self.vocabulary)}
+        summary = {"start": start.name if start else "scratch", "classes": len(config.vocabulary)}
         return summary | {"threshold": threshold, "held_out": report}

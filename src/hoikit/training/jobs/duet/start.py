@@ -15,6 +15,7 @@ from hoikit.errors import HoikitError
 from hoikit.files import file_digest
 from hoikit.models.duet import network
 from hoikit.models.duet.config import Config
+from hoikit.models.duet.person_scorer import TEXTS
 from hoikit.models.duet.probes import Probes
 from hoikit.models.folder import find_model, read_arrays, read_config, read_manifest
 from hoikit.training.jobs.duet.recipe import DuetRecipe
@@ -39,6 +40,9 @@ class Start(NamedTuple):
         if not isinstance(config, Config) or read_manifest(folder):
             raise HoikitError(f"start: {name} is not a trained duet folder")
         return cls(name, folder, config)
+
+    def texts(self) -> dict[str, np.ndarray]:
+        return read_arrays(self.folder / TEXTS)
 
     def photos(self) -> set[int]:
         return set(read_arrays(self.folder / PHOTOS)["photos"].tolist())

@@ -1,0 +1,259 @@
+"""Make the shipped person head: its bank, its calibration, and its probes.
+
+    python benchmarks/person_head.py DATA [--large | --split 0..3 --output FOLDER]
+
+DATA has the folders actions, vcoco and wide. Only their training files are read. With --large, it
+calibrates SigLIP 2 large on every fourth action photo, for `--preset accurate`. With --split, it
+writes a copy of the model that has seen no label of ten phrases, and lacks them in its bank.
+"""
+
+import argparse
+import csv
+import json
+import shutil
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+from scipy.optimize import minimize
+
+import hoikit
+from hoikit import boxes, pretrained, tables
+from hoikit.files import digest
+from hoikit.language.parsing import Parser
+from hoikit.language.phrases import person_caption
+from hoikit.media import read_photo
+from hoikit.models import pixels
+from hoikit.models.activations import sigmoid
+from hoikit.models.duet import person_head
+from hoikit.models.duet.answers import pair_classes, pair_logits
+from hoikit.models.duet.classes import Classes, prompts
+from hoikit.models.duet.decoding import decode, run_head
+from hoikit.models.duet.features import Extractor
+from hoikit.models.duet.inputs import Sample
+from hoikit.models.duet.people import CONFIDENT, Framing, cropped, uncropped
+from hoikit.models.duet.person_scorer import LARGE, TEXTS, PersonScorer
+from hoikit.models.duet.predictor import Predictor
+from hoikit.models.encoders.text_cache import embed_texts
+from hoikit.models.folder import SHIPPED, write_arrays
+from hoikit.runtime.streams import in_streams
+from hoikit.scene import Instance, Scene
+from hoikit.training.jobs.duet.action_probes import gather, with_probes
+from hoikit.training.jobs.duet.people import Labelled, embed_labelled
+from hoikit.training.jobs.duet.recipe import DuetRecipe
+from hoikit.training.sources import Source, read_sources
+from hoikit.vocabulary import Class, Vocabulary
+
+Array = np.ndarray
+
+ATTRIBUTES = Path(__file__).parents[1] / "datasets/attributes/labels.csv"
+# How often each is taken to be true where it is asked, which sets what a score of 0.5 means.
+ATTRIBUTE_PRIOR, PRESENCE_PRIOR = 0.4, 0.1
+
+
+def logistic(features: Array, targets: Array, weights: Array | float = 1.0) -> Array:
+    """Coefficients for (..., F), and last a shift. A target of NaN is ignored."""
+    known = ~np.isnan(targets)
+    inputs = np.column_stack([features[known], np.ones(known.sum())])
+    weights, targets = np.broadcast_to(weights, targets.shape)[known], targets[known]
+
+    def loss(coefficients: Array) -> tuple[float, Array]:
+        logits = inputs @ coefficients
+        cost = weights @ (np.logaddexp(0, logits) - targets * logits)
+        return cost, inputs.T @ (weights * (sigmoid(logits) - targets))
+
+    return minimize(loss, np.zeros(inputs.shape[1]), jac=True, method="L-BFGS-B").x
+
+
+def balanced(targets: Array, prior: float) -> Array:
+    share = np.nanmean(targets, 0)
+    return np.where(targets == 1, prior / share, (1 - prior) / (1 - share))
+
+
+def blank_parameters(dim: int, unseen: list[str]) -> person_head.Parameters:
+    captions, groups = [], []
+    for group in ("everyday", "activities", "attributes", "people", "nobody"):
+        pictured = group in ("people", "nobody")
+        texts = [text for text in tables.phrases(group) if text not in unseen]
+        captions += [f"a photo of {t}." if pictured else person_caption(t) for t in texts]
+        groups += [group] * len(texts)
+    zeros = (np.zeros(shape, np.float32) for shape in ((3, 2), (3, 4), 2, (2, 3), dim))
+    untrained = np.array([], str), np.zeros((0, dim), np.float32)
+    return person_head.Parameters(np.array(captions), np.array(groups), *zeros, *untrained)
+
+
+def split(actions: Source, number: int) -> tuple[Source, list[str]]:
+    """Without the photos of every fourth phrase, and those phrases."""
+    unseen = list(actions.vocabulary.verbs[number::4])
+    scenes = [scene for scene in actions.scenes if scene.interactions[0].verb not in unseen]
+    return actions._replace(scenes=scenes, vocabulary=Vocabulary.from_scenes(scenes)), unseen
+
+
+def read_attributes(data: Path) -> tuple[list[Scene], list[str], Array]:
+    """The scenes, the texts, and each person's targets."""
+    with ATTRIBUTES.open(encoding="utf-8", newline="") as file:
+        rows = list(csv.DictReader(file))
+    texts = list(rows[0])[5:]
+    people = [Instance(tuple(map(float, list(row.values())[1:5])), "person") for row in rows]
+    scenes = [
+        Scene(str(data / r["image"]), 0, 0, [p], []) for r, p in zip(rows, people, strict=True)
+    ]
+    return scenes, texts, np.array([[float(row[t] or "nan") for t in texts] for row in rows])
+
+
+def calibrate(
+    scorer: PersonScorer, labelled: Labelled, texts: list[str], targets: Array, kind: str
+) -> None:
+    """Each text is scored as if it were new: it has no probe, and is not among its competitors."""
+    prepared = scorer.head.texts(scorer.embed([person_caption(text) for text in texts]))
+    weights = balanced(targets, ATTRIBUTE_PRIOR) if kind == "attribute" else np.ones_like(targets)
+    for framing in Framing:
+        people = labelled.cropped if framing == Framing.CROPPED else labelled.uncropped
+        features = np.atleast_3d(getattr(scorer.head, f"{kind}_logits")(people, prepared))
+        rows = people.framings == framing
+        getattr(scorer.head.parameters, kind)[framing] = logistic(
+            features[rows], targets[rows], weights[rows]
+        )
+
+
+def calibrate_presence(scorer: PersonScorer, extractor: Extractor, scenes: list[Scene]) -> None:
+    """On close-ups of objects: in someone's hands, and far from everyone."""
+
+    def close_ups(scene: Scene) -> list[tuple[Array, bool]]:
+        photo = read_photo(scene.image, extractor.detector.short_side)
+        found, results = extractor.detector(photo), []
+        people, rows = found.boxes[found.labels == "person"], found.nms(0.5, 0.7)
+        for box in found.boxes[rows[found.labels[rows] != "person"]][:2]:
+            covered = (boxes.intersection(box, people) / boxes.area(box)).max(initial=0)
+            if (held := covered > 0.9) or not covered:
+                crop = pixels.crop(photo.pixels, box, 0.7 * held)
+                if min(crop.size) >= 80:
+                    results.append(
+                        (scorer.encoder.encode_image(crop, np.zeros((0, 4))).image, held)
+                    )
+        return results
+
+    found = [row for result in in_streams(close_ups, scenes, extractor.backend) for row in result()]
+    images, targets = (np.array(column, np.float32) for column in zip(*found, strict=True))
+    logits = scorer.head.presence_logits(images)
+    scorer.head.parameters.presence[:] = logistic(
+        logits[:, None], targets, balanced(targets, PRESENCE_PRIOR)
+    )
+
+
+def fusion_rows(
+    predictor: Predictor,
+    scorer: PersonScorer,
+    scenes: list[Scene],
+    texts: list[str],
+    truth: Callable[[Scene, Array, list[Class]], Array],
+) -> Array:
+    """(people, texts, 3): the person head's logit, the pair head's, and the target."""
+    config, extractor, parse = predictor.config, predictor.extractor, Parser(predictor.config.seen)
+    names = [pair_classes(parse(text).clauses[0], config.seen)[0] for text in texts]
+    vocabulary, labels = Vocabulary(names), extractor.detector.labels
+    embeddings = embed_texts(scorer.encoder, prompts(vocabulary, labels), predictor.texts)
+    classes = Classes(vocabulary, labels, embeddings, config.shape, config.seen)
+    score = scorer.logits(texts)
+
+    def rows(scene: Scene) -> Array:
+        photo = read_photo(scene.image, extractor.detector.short_side)
+        features = extractor(photo, extractor.detector(photo))
+        if not (count := features.people):
+            return np.zeros((0, len(texts), 3))
+        xyxy, present = features.boxes[:count], features.scores[:count]
+        targets = truth(scene, xyxy, names)
+        kept = (present >= CONFIDENT) & ~np.isnan(targets).all(1)
+        kept &= kept.cumsum() <= 3
+        people = uncropped(features.person_embeddings(), present)
+        people = cropped(people, scorer.encoder, photo, xyxy / photo.scale, kept)
+        # The member that never saw the photo, and not the probes, which did.
+        fold = int(digest(f"0 {Path(scene.image).name}"), 16) % config.shape.head.members
+        found = run_head(predictor.head, None, Sample(features), classes, config.shape)
+        pairs = decode(
+            features, found._replace(logits=found.logits[[fold]]), classes, config.calibration
+        )
+        best = np.zeros((count, len(vocabulary)))
+        np.maximum.at(best, (pairs.pairs[:, 0], found.class_ids), pairs.scores)
+        paired = pair_logits(best[:, [vocabulary.index[name] for name in names]], present[:, None])
+        return np.stack([score(people), paired, targets], axis=2)[kept]
+
+    return np.concatenate([result() for result in in_streams(rows, scenes, extractor.backend)])
+
+
+def calibrate_fusion(
+    predictor: Predictor, scorer: PersonScorer, actions: Source, paired: Source
+) -> None:
+    parse, labels = Parser(predictor.config.seen), predictor.detector.labels
+    texts = [
+        verb for verb in actions.vocabulary.verbs
+        if any(obj in labels for _, obj in parse(verb).links)
+    ]  # fmt: skip
+
+    def action_truth(scene: Scene, xyxy: Array, _: object) -> Array:
+        same = boxes.iou(xyxy, np.array(scene.instances[0].box)) >= 0.5
+        return np.where(same[:, None], np.array(texts) == scene.interactions[0].verb, np.nan)
+
+    def pair_truth(scene: Scene, xyxy: Array, names: list[Class]) -> Array:
+        targets = np.zeros((len(xyxy), len(names)))
+        for triplet in scene.triplets():
+            same = boxes.iou(xyxy, np.array(triplet.person.box)) >= 0.5
+            targets[np.ix_(same, [name == triplet.name for name in names])] = 1
+        return targets
+
+    counts = Counter(t.name for scene in paired.scenes for t in scene.triplets())
+    common = [parse(" ".join(name)).clauses[0].text for name, n in counts.items() if n >= 5]
+    sets = (actions.scenes[::3], texts, action_truth), (paired.scenes, common, pair_truth)
+    for row, arguments in enumerate(sets):
+        table = fusion_rows(predictor, scorer, *arguments)
+        scorer.head.parameters.fusion[row] = logistic(table[..., :2], table[..., 2])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--large", action="store_true")
+    parser.add_argument("--split", type=int, choices=range(4))
+    parser.add_argument("--output", type=Path)
+    args, folder, unseen = parser.parse_args(), SHIPPED["duet"], []
+    detector = hoikit.load(vocabulary="default")
+    predictor, backend = detector.model.predictor, detector.model.backend
+    actions, wide = read_sources(
+        [args.data / f"{n}/train.jsonl" for n in ("actions", "wide")]
+    ).photos
+    extractor, known = predictor.extractor, predictor.texts
+    if args.split is not None:
+        (actions, unseen), folder = split(actions, args.split), shutil.copytree(folder, args.output)
+    if args.large:
+        settings = replace(extractor.settings, encoder=pretrained.SIGLIP_LARGE)
+        extractor, known = Extractor(settings, backend), {}
+        actions = actions._replace(scenes=actions.scenes[::4])
+    scorer = PersonScorer(
+        extractor.encoder, blank_parameters(extractor.encoder.embed_dim, unseen), known
+    )
+
+    people = embed_labelled(actions.scenes, extractor)
+    examples, parameters = gather([(actions, people)], scorer), scorer.head.parameters
+    parameters.mean[:] = examples.inputs.mean((0, 1))
+    calibrate(scorer, people, examples.texts, examples.targets, "activity")
+    scenes, texts, targets = read_attributes(args.data)
+    step = 2 if args.large else 1
+    calibrate(
+        scorer, embed_labelled(scenes[::step], extractor), texts, targets[::step], "attribute"
+    )
+    if args.large:
+        parameters.write(LARGE)
+    else:
+        calibrate_presence(scorer, extractor, wide.scenes)
+        calibrate_fusion(predictor, scorer, actions, wide)
+        examples = gather([(actions, people)], scorer)
+        with_probes(scorer, examples, DuetRecipe().action_variance).write(folder / person_head.FILE)
+        write_arrays(folder / TEXTS, scorer.known)
+    fitted = ("activity", "attribute", "presence", "fusion")
+    print(json.dumps({n: getattr(parameters, n).astype(float).round(2).tolist() for n in fitted}))
+
+
+if __name__ == "__main__":
+    main()

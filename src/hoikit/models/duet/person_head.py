@@ -1,0 +1,117 @@
+"""The person head: a logit for any text about a person, from their image embeddings.
+
+Image-text similarities rank well but have no common scale, so each is set against a bank of
+phrases. Activities mostly exclude one another, and share a softmax. Attributes, such as what is
+worn, occur together, and are set against their mean. A text's neighbours say which it is.
+"""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from hoikit.models.activations import logsumexp, sigmoid, softmax
+from hoikit.models.duet.people import People
+from hoikit.models.folder import read_arrays, write_arrays
+
+FILE = "people.safetensors"
+LOGIT_SCALE = 110.0  # about that of SigLIP
+SYNONYM = 0.8  # the centred cosine above which a phrase of the bank is the text itself
+NEIGHBOUR_SCALE = 20.0
+
+
+class Parameters(NamedTuple):
+    captions: np.ndarray  # (B,) the bank
+    groups: np.ndarray  # (B,) each one's group in `tables.phrases`
+    activity: np.ndarray  # (framings, 2) slope and shift
+    attribute: np.ndarray  # (framings, 4) a slope for each view, and a shift
+    presence: np.ndarray  # (2,) slope and shift
+    fusion: np.ndarray  # (2, 3) with the pair head, for other classes and for those it has seen
+    mean: np.ndarray  # (E,) of people's embeddings; probes leave the average person's logits alone
+    trained: np.ndarray  # (K,) the texts that have a linear probe
+    probes: np.ndarray  # (K, E)
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        return cls(**read_arrays(path))
+
+    def write(self, path: Path) -> None:
+        write_arrays(path, self._asdict())
+
+    def untrained(self, mean: np.ndarray) -> Self:
+        return self._replace(mean=mean, trained=np.array([], str), probes=mean[None][:0])
+
+
+class Texts(NamedTuple):
+    embeddings: np.ndarray  # (T, E)
+    competitors: np.ndarray  # (T, A) which activities of the bank share its softmax
+    activity_share: np.ndarray  # (T,) 1 for an activity, 0 for an attribute
+
+
+def dot(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Not a matrix product, which would wake BLAS's threads to spin beside the networks'."""
+    return np.einsum("...e,te->...t", left, right)
+
+
+class PersonHead:
+    def __init__(self, parameters: Parameters, embeddings: Mapping[str, np.ndarray]) -> None:
+        def group(*names: str) -> np.ndarray:
+            captions = parameters.captions[np.isin(parameters.groups, names)].tolist()
+            return np.array([embeddings[caption] for caption in captions], np.float32)
+
+        self.parameters, self.activities = parameters, group("everyday", "activities")
+        self.everyday, self.attributes = group("everyday"), group("attributes")
+        self.people, self.nobody = group("people"), group("nobody")
+        self.centre = np.vstack([self.activities, self.attributes]).mean(0)
+
+    def cosines(self, texts: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """(T, O), centred, since all captions are much alike."""
+        left, right = (each - self.centre for each in (texts, others))
+        return dot(*(each / np.linalg.norm(each, axis=1, keepdims=True) for each in (left, right)))
+
+    def texts(self, embeddings: Sequence[np.ndarray]) -> Texts:
+        texts = np.array(embeddings, np.float32).reshape(-1, len(self.centre))
+        near = self.cosines(texts, np.vstack([self.everyday, self.attributes]))
+        share = softmax(NEIGHBOUR_SCALE * near)[:, : len(self.everyday)].sum(1)
+        return Texts(texts, self.cosines(texts, self.activities) < SYNONYM, share)
+
+    def activity_logits(self, people: People, texts: Texts) -> np.ndarray:
+        """(N, T) each text's log-odds in a softmax with the bank's activities, uncalibrated."""
+        blended = LOGIT_SCALE * people.blended()
+        bank = dot(blended, self.activities).astype(np.float64)
+        top = bank.max(1, keepdims=True)
+        competing = dot(np.exp(bank - top), texts.competitors.astype(np.float64)) + 1e-30
+        return dot(blended, texts.embeddings) - top - np.log(competing)
+
+    def attribute_logits(self, people: People, texts: Texts) -> np.ndarray:
+        """(N, T, 3) by each view, uncalibrated."""
+        return LOGIT_SCALE * dot(people.views, texts.embeddings - self.attributes.mean(0)).mT
+
+    def __call__(self, people: People, texts: Texts) -> np.ndarray:
+        """Calibrated logits (N, T), before any probe."""
+        slope, shift = self.parameters.activity[people.framings].T[:, :, None]
+        activity = slope * self.activity_logits(people, texts) + shift
+        weights = self.parameters.attribute[people.framings][:, None]
+        attribute = (weights[..., :3] * self.attribute_logits(people, texts)).sum(2)
+        share = texts.activity_share
+        return share * activity + (1 - share) * (attribute + weights[..., 3])
+
+    def support(self, people: People, differences: np.ndarray) -> np.ndarray:
+        """(N, T) 1, or less where a detail speaks against a person: "red" in "a red umbrella".
+
+        `differences` (T, E) is the text with the detail minus the text without it.
+        """
+        weights = self.parameters.attribute[people.framings][:, :3]
+        contrast = LOGIT_SCALE * dot(np.einsum("nv,nve->ne", weights, people.views), differences)
+        return np.minimum(sigmoid(contrast + 2) / sigmoid(np.array(2)), 1)
+
+    def presence_logits(self, images: np.ndarray) -> np.ndarray:
+        """(...,) that a person shows in images (..., E), uncalibrated."""
+        scaled = LOGIT_SCALE * images.astype(np.float32)
+        people = dot(scaled, np.vstack([self.people, self.activities]))
+        return logsumexp(people) - logsumexp(dot(scaled, self.nobody))
+
+    def presence(self, image: np.ndarray) -> float:
+        slope, shift = self.parameters.presence
+        return float(sigmoid(slope * self.presence_logits(image) + shift))

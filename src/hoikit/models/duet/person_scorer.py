@@ -1,0 +1,67 @@
+"""A person head with its encoder: from clauses to their probabilities for each person."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from hoikit import pretrained
+from hoikit.language.grammar import DETERMINERS
+from hoikit.language.phrases import person_caption
+from hoikit.models.duet.people import People
+from hoikit.models.duet.person_head import FILE, Parameters, PersonHead, dot
+from hoikit.models.encoders import Encoder
+from hoikit.models.encoders.text_cache import embed_texts
+from hoikit.models.folder import SHIPPED, read_arrays
+
+TEXTS = "phrases.safetensors"
+LARGE = SHIPPED["duet"] / "people-large.safetensors"
+
+
+def probe_key(text: str) -> str:
+    """One probe serves "wearing a hat", "wearing hats" and "with a hat"."""
+    text = re.sub("^with ", "wearing ", text)
+    return " ".join(word.removesuffix("s") for word in text.split() if word not in DETERMINERS)
+
+
+class PersonScorer:
+    def __init__(
+        self, encoder: Encoder, parameters: Parameters, known: Mapping[str, np.ndarray]
+    ) -> None:
+        self.encoder = encoder
+        self.known = embed_texts(encoder, parameters.captions.tolist(), known)
+        self.head = PersonHead(parameters, self.known)
+        self.probe_rows = {probe_key(t): row for row, t in enumerate(parameters.trained.tolist())}
+
+    @classmethod
+    def open(cls, folder: Path | None, encoder: Encoder, source: str) -> "PersonScorer":
+        """A folder that has no person head gets the shipped one, without its probes."""
+        shipped, known = SHIPPED["duet"], read_arrays(folder / TEXTS) if folder else {}
+        if folder and (folder / FILE).exists():
+            return cls(encoder, Parameters.read(folder / FILE), known)
+        parameters = Parameters.read(LARGE if source == pretrained.SIGLIP_LARGE else shipped / FILE)
+        if source == pretrained.SIGLIP:
+            known = read_arrays(shipped / TEXTS) | known
+        measured = source in (pretrained.SIGLIP, pretrained.SIGLIP_LARGE)
+        mean = parameters.mean if measured else np.zeros(encoder.embed_dim, np.float32)
+        return cls(encoder, parameters.untrained(mean), known)
+
+    def embed(self, captions: Sequence[str]) -> np.ndarray:
+        """(T, E)"""
+        found = embed_texts(self.encoder, captions, self.known)
+        return np.array([found[c] for c in captions], np.float32).reshape(-1, len(self.head.centre))
+
+    def is_trained(self, text: str) -> bool:
+        return probe_key(text) in self.probe_rows
+
+    def logits(self, texts: Sequence[str]) -> Callable[[People], np.ndarray]:
+        """-> (N, T), for texts that follow "a person". A probe corrects its own text's logit."""
+        head, rows = self.head, [self.probe_rows.get(probe_key(text)) for text in texts]
+        trained, probes = head.parameters.trained, np.zeros((len(rows), len(head.centre)), "f4")
+        spelled, mean = list(texts), head.parameters.mean
+        for column, row in enumerate(rows):
+            if row is not None:
+                spelled[column], probes[column] = trained[row], head.parameters.probes[row]
+        prepared = head.texts(list(self.embed([person_caption(text) for text in spelled])))
+        return lambda people: head(people, prepared) + dot(people.blended() - mean, probes)
