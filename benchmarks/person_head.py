@@ -33,7 +33,7 @@ from hoikit.models.duet.classes import Classes, prompts
 from hoikit.models.duet.decoding import decode, run_head
 from hoikit.models.duet.features import Extractor
 from hoikit.models.duet.inputs import Sample
-from hoikit.models.duet.people import CONFIDENT, Framing, cropped, uncropped
+from hoikit.models.duet.people import CONFIDENT, Framing, People, cropped, uncropped
 from hoikit.models.duet.person_scorer import LARGE, TEXTS, PersonScorer
 from hoikit.models.duet.predictor import Predictor
 from hoikit.models.encoders.text_cache import embed_texts
@@ -49,11 +49,14 @@ from hoikit.vocabulary import Class, Vocabulary
 Array = np.ndarray
 
 ATTRIBUTES = Path(__file__).parents[1] / "datasets/attributes/labels.csv"
-# How often each is taken to be true where it is asked, which sets what a score of 0.5 means.
-ATTRIBUTE_PRIOR, PRESENCE_PRIOR = 0.4, 0.1
+# How often an attribute is taken to be true where it is asked. It sets what a score of 0.5 means.
+ATTRIBUTE_PRIOR = 0.4
+PRESENCE_VARIANCE = 100.0
 
 
-def logistic(features: Array, targets: Array, weights: Array | float = 1.0) -> Array:
+def logistic(
+    features: Array, targets: Array, weights: Array | float = 1.0, variance: float = np.inf
+) -> Array:
     """Coefficients for (..., F), and last a shift. A target of NaN is ignored."""
     known = ~np.isnan(targets)
     inputs = np.column_stack([features[known], np.ones(known.sum())])
@@ -62,7 +65,9 @@ def logistic(features: Array, targets: Array, weights: Array | float = 1.0) -> A
     def loss(coefficients: Array) -> tuple[float, Array]:
         logits = inputs @ coefficients
         cost = weights @ (np.logaddexp(0, logits) - targets * logits)
-        return cost, inputs.T @ (weights * (sigmoid(logits) - targets))
+        pull = np.append(coefficients[:-1], 0) / variance
+        gradient = inputs.T @ (weights * (sigmoid(logits) - targets))
+        return cost + pull @ coefficients / 2, gradient + pull
 
     return minimize(loss, np.zeros(inputs.shape[1]), jac=True, method="L-BFGS-B").x
 
@@ -74,12 +79,11 @@ def balanced(targets: Array, prior: float) -> Array:
 
 def blank_parameters(dim: int, unseen: list[str]) -> person_head.Parameters:
     captions, groups = [], []
-    for group in ("everyday", "activities", "attributes", "people", "nobody"):
-        pictured = group in ("people", "nobody")
+    for group in ("everyday", "activities", "attributes"):
         texts = [text for text in tables.phrases(group) if text not in unseen]
-        captions += [f"a photo of {t}." if pictured else person_caption(t) for t in texts]
+        captions += map(person_caption, texts)
         groups += [group] * len(texts)
-    zeros = (np.zeros(shape, np.float32) for shape in ((3, 2), (3, 4), 2, (2, 3), dim))
+    zeros = (np.zeros(shape, np.float32) for shape in ((3, 2), (3, 4), dim + 1, (2, 3), dim))
     untrained = np.array([], str), np.zeros((0, dim), np.float32)
     return person_head.Parameters(np.array(captions), np.array(groups), *zeros, *untrained)
 
@@ -118,29 +122,37 @@ def calibrate(
         )
 
 
-def calibrate_presence(scorer: PersonScorer, extractor: Extractor, scenes: list[Scene]) -> None:
-    """On close-ups of objects: in someone's hands, and far from everyone."""
+def fit_presence(extractor: Extractor, scenes: list[Scene], people: People) -> Array:
+    """People and objects in their hands, against other objects and places without people."""
 
-    def close_ups(scene: Scene) -> list[tuple[Array, bool]]:
+    def crops(scene: Scene) -> list[tuple[Array, bool]]:
         photo = read_photo(scene.image, extractor.detector.short_side)
-        found, results = extractor.detector(photo), []
-        people, rows = found.boxes[found.labels == "person"], found.nms(0.5, 0.7)
-        for box in found.boxes[rows[found.labels[rows] != "person"]][:2]:
-            covered = (boxes.intersection(box, people) / boxes.area(box)).max(initial=0)
-            if (held := covered > 0.9) or not covered:
-                crop = pixels.crop(photo.pixels, box, 0.7 * held)
-                if min(crop.size) >= 80:
-                    results.append(
-                        (scorer.encoder.encode_image(crop, np.zeros((0, 4))).image, held)
-                    )
+        found, random = (
+            extractor.detector(photo),
+            np.random.default_rng(photo.pixels.getpixel((9, 9))),
+        )
+        persons, rows = found.boxes[found.labels == "person"], found.nms(0.5, 0.7)
+        sides = random.uniform(0.15, 0.6, (20, 1))
+        starts = random.uniform(0, 1 - sides, (20, 2))
+        places = [
+            b
+            for b in np.hstack([starts, starts + sides])
+            if not boxes.intersection(b, persons).any()
+        ]
+        results = []
+        for box in [*found.boxes[rows[found.labels[rows] != "person"]][:2], *places[:1]]:
+            covered = (boxes.intersection(box, persons) / boxes.area(box)).max(initial=0)
+            crop = pixels.crop(photo.pixels, box, 0.7 * (held := covered > 0.9))
+            if (held or not covered) and min(crop.size) >= (80 if held else 30):
+                results.append((extractor.encoder.encode_image(crop, np.zeros((0, 4))).image, held))
         return results
 
-    found = [row for result in in_streams(close_ups, scenes, extractor.backend) for row in result()]
+    found = [row for result in in_streams(crops, scenes, extractor.backend) for row in result()]
+    found += [
+        (view, True) for view in people.views[:, ::2].reshape(-1, len(found[0][0])) if view.any()
+    ]
     images, targets = (np.array(column, np.float32) for column in zip(*found, strict=True))
-    logits = scorer.head.presence_logits(images)
-    scorer.head.parameters.presence[:] = logistic(
-        logits[:, None], targets, balanced(targets, PRESENCE_PRIOR)
-    )
+    return logistic(images, targets, balanced(targets, 0.5), PRESENCE_VARIANCE)
 
 
 def fusion_rows(
@@ -167,7 +179,7 @@ def fusion_rows(
         targets = truth(scene, xyxy, names)
         kept = (present >= CONFIDENT) & ~np.isnan(targets).all(1)
         kept &= kept.cumsum() <= 3
-        people = uncropped(features.person_embeddings(), present)
+        people = uncropped(features.person_embeddings(), xyxy / photo.scale, present)
         people = cropped(people, scorer.encoder, photo, xyxy / photo.scale, kept)
         # The member that never saw the photo, and not the probes, which did.
         fold = int(digest(f"0 {Path(scene.image).name}"), 16) % config.shape.head.members
@@ -240,18 +252,19 @@ def main() -> None:
     calibrate(scorer, people, examples.texts, examples.targets, "activity")
     scenes, texts, targets = read_attributes(args.data)
     step = 2 if args.large else 1
-    calibrate(
-        scorer, embed_labelled(scenes[::step], extractor), texts, targets[::step], "attribute"
-    )
+    described = embed_labelled(scenes[::step], extractor)
+    calibrate(scorer, described, texts, targets[::step], "attribute")
     if args.large:
         parameters.write(LARGE)
     else:
-        calibrate_presence(scorer, extractor, wide.scenes)
+        parameters.presence[:] = fit_presence(
+            extractor, wide.scenes + actions.scenes[::-4], described.cropped
+        )
         calibrate_fusion(predictor, scorer, actions, wide)
         examples = gather([(actions, people)], scorer)
         with_probes(scorer, examples, DuetRecipe().action_variance).write(folder / person_head.FILE)
         write_arrays(folder / TEXTS, scorer.known)
-    fitted = ("activity", "attribute", "presence", "fusion")
+    fitted = ("activity", "attribute", "fusion")
     print(json.dumps({n: getattr(parameters, n).astype(float).round(2).tolist() for n in fitted}))
 
 

@@ -102,7 +102,9 @@ def main() -> None:
         adapt, probes = VARIANTS[variant](head, train, texts[~held], texts[held])
         with torch.no_grad():
             inputs = adapt(torch.tensor(everything.inputs[0, ~half])).numpy()
-        people = uncropped(ImageEmbeddings(inputs, inputs), np.zeros(len(inputs)))
+        people = uncropped(
+            ImageEmbeddings(inputs, inputs), np.array([0, 0, 1, 1]), np.zeros(len(inputs))
+        )
         scores = head(people, head.texts(texts[held]))
         scores += (inputs - shipped.mean) @ np.broadcast_to(probes, texts[held].shape).T
         ranked = np.take_along_axis(everything.targets[~half][:, held], np.argsort(-scores, 0), 0)

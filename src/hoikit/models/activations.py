@@ -12,10 +12,6 @@ def log_odds(probability: np.ndarray) -> np.ndarray:
     return np.log(probability) - np.log1p(-probability)
 
 
-def logsumexp(logits: np.ndarray) -> np.ndarray:
-    return np.logaddexp.reduce(logits, axis=-1)
-
-
 def softmax(logits: np.ndarray) -> np.ndarray:
     powers = np.exp(logits - logits.max(axis=-1, keepdims=True))
     return powers / powers.sum(axis=-1, keepdims=True)

@@ -29,6 +29,7 @@ class Graph:
     identity: Any  # JSON-like; changes whenever the weights or the architecture do
     exact: bool = False  # too small to gain from 16-bit arithmetic
     ranges: Path | None = None  # of its layers' inputs, for a back end that would run it in int8
+    regresses: bool = False  # coordinates, which int8 and bf16 together would shift
 
     @property
     def fingerprint(self) -> str:

@@ -76,7 +76,7 @@ class OpenVinoBackend(Backend):
             return self._compiled[index, streams]
 
     def _compile(self, graph: Graph, streams: int) -> Any:
-        dtype = "f32" if graph.exact else self.dtype
+        dtype = "f32" if graph.exact or (graph.ranges and graph.regresses) else self.dtype
         options = {
             "INFERENCE_PRECISION_HINT": dtype,
             "NUM_STREAMS": streams,

@@ -66,7 +66,7 @@ def vcoco_verbs() -> list[str]:
 
 
 def phrases(group: str) -> list[str]:
-    """duet's "everyday" actions, other "activities", "attributes", "people" or "nobody"."""
+    """duet's "everyday" actions, other "activities", or "attributes"."""
     return _table("phrases")[group]
 
 

@@ -50,7 +50,7 @@ class Detr:
         graph = Graph(
             "detector", f"{__name__}_network:DetrNetwork", (source, maps),
             (pretrained.identity(source), maps),
-            ranges=RANGES.get(source) if settings.int8 else None,
+            ranges=RANGES.get(source) if settings.int8 else None, regresses=True,
         )  # fmt: skip
         self.fingerprint = graph.fingerprint, self._sides, code_digest(__name__)
         self._network = backend.load(graph)

@@ -22,9 +22,9 @@ class Everyday:
         embeddings = scorer.embed([person_caption(text) for text in self.texts])
         self.alike = scorer.head.cosines(embeddings, embeddings) > ALIKE
 
-    def __call__(self, people: People, pairs: Prediction) -> Prediction:
+    def __call__(self, people: People, present: np.ndarray, pairs: Prediction) -> Prediction:
         """Each person's likeliest few, but none that their pairs show already."""
-        scores = sigmoid(self.logits(people)) * pairs.box_scores[: len(people.views), None]
+        scores = sigmoid(self.logits(people)) * present[:, None]
         shown, rows = pairs.where(pairs.scores >= self.threshold), []
         for person, left in enumerate(scores.copy()):
             own = shown.where(shown.pairs[:, 0] == person)

@@ -17,7 +17,7 @@ MARGIN = 0.15  # around a crop
 
 class Framing(IntEnum):
     ALONE = 0  # so the image is about them
-    SHARED = 1  # with others, and not cropped
+    SHARED = 1  # small or with others, and not cropped
     CROPPED = 2
 
 
@@ -35,20 +35,22 @@ class People(NamedTuple):
         return sums / np.linalg.norm(sums, axis=1, keepdims=True)
 
 
-def uncropped(embeddings: ImageEmbeddings, scores: np.ndarray) -> People:
-    """From the encoder's one pass, with a region for each person."""
+def uncropped(embeddings: ImageEmbeddings, xyxy: np.ndarray, scores: np.ndarray) -> People:
+    """From the encoder's one pass, with a region for each person. Boxes are in 0..1."""
     image, regions = embeddings
     views = np.stack(np.broadcast_arrays(image, regions, 0), axis=1).astype(np.float32)
     others = (scores >= CONFIDENT).sum() - (scores >= CONFIDENT)
-    return People(views, np.where(others, Framing.SHARED, Framing.ALONE))
+    return People(
+        views, np.where((others > 0) | (boxes.area(xyxy) < SMALL), Framing.SHARED, Framing.ALONE)
+    )
 
 
 def cropped(
     people: People, encoder: Encoder, photo: Photo, xyxy: np.ndarray, wanted: np.ndarray
 ) -> People:
-    """With one more pass for each `wanted` person who is small or in company. Boxes are in 0..1."""
+    """With one more pass for each `wanted` person who is small or in company."""
     views, framings = people.views.copy(), people.framings.copy()
-    for row in np.flatnonzero(wanted & ((framings == Framing.SHARED) | (boxes.area(xyxy) < SMALL))):
+    for row in np.flatnonzero(wanted & (framings == Framing.SHARED)):
         crop = pixels.crop(photo.pixels, xyxy[row], MARGIN)
         views[row, 2] = encoder.encode_image(crop, np.zeros((0, 4))).image
         framings[row] = Framing.CROPPED

@@ -11,8 +11,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from hoikit.models.activations import logsumexp, sigmoid, softmax
-from hoikit.models.duet.people import People
+from hoikit.models.activations import log_odds, sigmoid, softmax
+from hoikit.models.duet.people import Framing, People
 from hoikit.models.folder import read_arrays, write_arrays
 
 FILE = "people.safetensors"
@@ -26,7 +26,7 @@ class Parameters(NamedTuple):
     groups: np.ndarray  # (B,) each one's group in `tables.phrases`
     activity: np.ndarray  # (framings, 2) slope and shift
     attribute: np.ndarray  # (framings, 4) a slope for each view, and a shift
-    presence: np.ndarray  # (2,) slope and shift
+    presence: np.ndarray  # (E + 1,) a linear probe, with its bias, for whether anybody shows
     fusion: np.ndarray  # (2, 3) with the pair head, for other classes and for those it has seen
     mean: np.ndarray  # (E,) of people's embeddings; probes leave the average person's logits alone
     trained: np.ndarray  # (K,) the texts that have a linear probe
@@ -39,8 +39,8 @@ class Parameters(NamedTuple):
     def write(self, path: Path) -> None:
         write_arrays(path, self._asdict())
 
-    def untrained(self, mean: np.ndarray) -> Self:
-        return self._replace(mean=mean, trained=np.array([], str), probes=mean[None][:0])
+    def untrained(self) -> Self:
+        return self._replace(trained=np.array([], str), probes=self.mean[None][:0])
 
 
 class Texts(NamedTuple):
@@ -62,7 +62,6 @@ class PersonHead:
 
         self.parameters, self.activities = parameters, group("everyday", "activities")
         self.everyday, self.attributes = group("everyday"), group("attributes")
-        self.people, self.nobody = group("people"), group("nobody")
         self.centre = np.vstack([self.activities, self.attributes]).mean(0)
 
     def cosines(self, texts: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -107,11 +106,12 @@ class PersonHead:
         return np.minimum(sigmoid(contrast + 2) / sigmoid(np.array(2)), 1)
 
     def presence_logits(self, images: np.ndarray) -> np.ndarray:
-        """(...,) that a person shows in images (..., E), uncalibrated."""
-        scaled = LOGIT_SCALE * images.astype(np.float32)
-        people = dot(scaled, np.vstack([self.people, self.activities]))
-        return logsumexp(people) - logsumexp(dot(scaled, self.nobody))
+        """(...,) that a person shows in images (..., E), at even prior odds."""
+        presence = self.parameters.presence
+        return dot(images.astype(np.float32), presence[None, :-1])[..., 0] + presence[-1]
 
-    def presence(self, image: np.ndarray) -> float:
-        slope, shift = self.parameters.presence
-        return float(sigmoid(slope * self.presence_logits(image) + shift))
+    def verified(self, people: People, scores: np.ndarray) -> np.ndarray:
+        """The boxes' scores (N,), lowered where the encoder sees nobody in image or crop."""
+        image, _, crop = self.presence_logits(people.views).T
+        evidence = np.maximum(image, np.where(people.framings == Framing.CROPPED, crop, -np.inf))
+        return np.where(evidence < 0, sigmoid(log_odds(scores) + evidence), scores)

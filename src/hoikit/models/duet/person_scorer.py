@@ -43,9 +43,10 @@ class PersonScorer:
         parameters = Parameters.read(LARGE if source == pretrained.SIGLIP_LARGE else shipped / FILE)
         if source == pretrained.SIGLIP:
             known = read_arrays(shipped / TEXTS) | known
-        measured = source in (pretrained.SIGLIP, pretrained.SIGLIP_LARGE)
-        mean = parameters.mean if measured else np.zeros(encoder.embed_dim, np.float32)
-        return cls(encoder, parameters.untrained(mean), known)
+        elif source != pretrained.SIGLIP_LARGE:  # only the calibration can carry over
+            blank = np.zeros(encoder.embed_dim + 1, np.float32)
+            parameters = parameters._replace(mean=blank[:-1], presence=blank)
+        return cls(encoder, parameters.untrained(), known)
 
     def embed(self, captions: Sequence[str]) -> np.ndarray:
         """(T, E)"""

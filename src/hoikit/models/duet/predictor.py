@@ -13,6 +13,7 @@ from hoikit.language.parsing import Parser, Phrase
 from hoikit.language.phrases import caption
 from hoikit.media import Photo
 from hoikit.models import migration, pixels, prediction
+from hoikit.models.activations import sigmoid
 from hoikit.models.detectors import Detections, ObjectDetector
 from hoikit.models.duet.answers import Answers
 from hoikit.models.duet.classes import Classes, prompts
@@ -32,6 +33,8 @@ from hoikit.models.prediction import Arrays, Predict, Prediction
 from hoikit.runtime.graph import Backend
 from hoikit.scene import Box
 from hoikit.vocabulary import Class, Vocabulary
+
+CLOSE_UP_PRIOR = -2.2  # log-odds: one in ten of the images in which the detector finds nobody
 
 
 class Predictor(prediction.Predictor):
@@ -85,27 +88,26 @@ class Predictor(prediction.Predictor):
         answers = Answers(actions, self._person_scorers, seen=None)
 
         def predict(photo: Photo, given: Detections | None) -> Prediction:
-            features = self._with_people(photo, given, objects)
+            features, people = self._people(photo, given, objects)
             pairs = score(features._asdict())
-            return pairs.extended(answers(self._people(photo, features), pairs))
+            return pairs.extended(answers(people, pairs))
 
         return predict
 
     def prepare_default(self, vocabulary: Vocabulary) -> Predict:
         if not self.config.everyday:
             return self.prepare(vocabulary)
-        score, everyday = (
-            self.scorer(vocabulary),
-            Everyday(self.person_scorer, self.config.threshold),
-        )
+        score, scorer = self.scorer(vocabulary), self.person_scorer
+        everyday = Everyday(scorer, self.config.threshold)
 
         def predict(photo: Photo, given: Detections | None) -> Prediction:
             features = self.extractor(photo, given or self.detector(photo, vocabulary.objects))
             pairs = score(features._asdict())
-            if not features.people:
+            if not (count := features.people):
                 return pairs
-            people = uncropped(features.person_embeddings(), features.scores[: features.people])
-            return pairs.extended(everyday(people, pairs))
+            xyxy, present = features.boxes[:count] / photo.scale, features.scores[:count]
+            people = uncropped(features.person_embeddings(), xyxy, present)
+            return pairs.extended(everyday(people, scorer.head.verified(people, present), pairs))
 
         return predict
 
@@ -115,41 +117,47 @@ class Predictor(prediction.Predictor):
         score = self.scorer(answers.classes)
 
         def predict(photo: Photo, given: Detections | None) -> Prediction:
-            features = self._with_people(photo, given, answers.classes.objects)
-            return answers(self._people(photo, features), score(features._asdict()))
+            features, people = self._people(photo, given, answers.classes.objects)
+            return answers(people, score(features._asdict()))
 
         return predict
 
-    def _with_people(
+    def _people(
         self, photo: Photo, given: Detections | None, objects: Sequence[str]
-    ) -> Features:
-        """Where its own detector finds nobody but the encoder does, the frame is their box."""
-        found = given or self.detector(photo, objects)
-        if given is None and not (found.scores[found.labels == "person"] >= CONFIDENT).any():
-            image, _ = self.encoder.encode_image(photo.pixels, np.zeros((0, 4)))
-            if (presence := self.person_scorer.head.presence(image)) >= CONFIDENT:
-                kept = found.nms(self.config.features.nms_iou)
-                xyxy = np.vstack([[0, 0, 1, 1], found.boxes[kept]]).astype(np.float32)
-                scores = np.append(np.float32(presence), found.scores[kept])
-                found = Detections(xyxy, np.append("person", found.labels[kept]), scores)
-        return self.extractor(photo, found)
-
-    def _people(self, photo: Photo, features: Features) -> Callable[[PersonScorer], People]:
-        xyxy, scores = (
-            features.boxes[: features.people] / photo.scale,
-            features.scores[: features.people],
-        )
+    ) -> tuple[Features, Callable[[PersonScorer], People]]:
+        """The encoder checks its own detector, which misses close-ups and has false positives."""
+        found = given or self._with_close_up(photo, self.detector(photo, objects))
+        features = self.extractor(photo, found)
+        count = features.people
+        xyxy, present = features.boxes[:count] / photo.scale, features.scores[:count]
 
         @cache
         def embed(scorer: PersonScorer) -> People:
-            encoder = scorer.encoder
-            if encoder is self.encoder:
-                first = features.person_embeddings()
-            else:
-                first = encoder.encode_image(photo.pixels, xyxy)
-            return cropped(uncropped(first, scores), encoder, photo, xyxy, scores >= CONFIDENT)
+            encoder, own = scorer.encoder, scorer is self.person_scorer
+            first = (
+                features.person_embeddings() if own else encoder.encode_image(photo.pixels, xyxy)
+            )
+            people = uncropped(first, xyxy, present)
+            return cropped(people, encoder, photo, xyxy, present >= CONFIDENT)
 
-        return embed
+        if given or not count:
+            return features, embed
+        verified = self.person_scorer.head.verified(embed(self.person_scorer), present)
+        scores = np.append(verified, features.scores[count:]).astype(np.float32)
+        return features._replace(scores=scores), embed
+
+    def _with_close_up(self, photo: Photo, found: Detections) -> Detections:
+        """Where the detector finds nobody but the encoder does, the frame is their box."""
+        if (found.scores[found.labels == "person"] >= CONFIDENT).any():
+            return found
+        image, _ = self.encoder.encode_image(photo.pixels, np.zeros((0, 4)))
+        presence = sigmoid(self.person_scorer.head.presence_logits(image) + CLOSE_UP_PRIOR)
+        if presence < CONFIDENT:
+            return found
+        kept = found.nms(self.config.features.nms_iou)
+        xyxy = np.vstack([[0, 0, 1, 1], found.boxes[kept]]).astype(np.float32)
+        scores = np.append(presence, found.scores[kept]).astype(np.float32)
+        return Detections(xyxy, np.append("person", found.labels[kept]), scores)
 
     def scorer(self, vocabulary: Vocabulary) -> Callable[[Mapping[str, Any]], Prediction]:
         config, labels = self.config, self.detector.labels or ()

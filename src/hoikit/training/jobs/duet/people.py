@@ -46,7 +46,7 @@ def embed_labelled(scenes: Sequence[Scene], extractor: Extractor) -> Labelled:
         everyone = np.vstack([xyxy, np.delete(detected, twins[matched], axis=0)])
         first = extractor.encoder.encode_image(photo.pixels, everyone)
         people, wanted = (
-            uncropped(first, np.ones(len(everyone))),
+            uncropped(first, everyone, np.ones(len(everyone))),
             np.arange(len(everyone)) < len(xyxy),
         )
         views, framings = cropped(people, extractor.encoder, photo, everyone, wanted)
