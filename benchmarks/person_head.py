@@ -51,7 +51,19 @@ Array = np.ndarray
 ATTRIBUTES = Path(__file__).parents[1] / "datasets/attributes/labels.csv"
 # How often an attribute is taken to be true where it is asked. It sets what a score of 0.5 means.
 ATTRIBUTE_PRIOR = 0.4
-PRESENCE_VARIANCE = 100.0
+PRESENCE_VARIANCE, TEXT_WEIGHT = 100.0, 3.0
+SOMEBODY = (
+    "a person, a man, a woman, a child, people, a person's hands, hands at work, a close-up of a "
+    "face, a person's legs and feet"
+)
+NOBODY = (
+    "an animal, a dog, a cat, a bird, a fish, an insect, a monkey, a reptile, a horse, a wild "
+    "animal, a plant, flowers, trees, a landscape, the sea, the sky, a building, an empty street,"
+    " an empty room, a kitchen, an office, furniture, a car, a truck, a train, a boat, an "
+    "aircraft, a bicycle, food, fruit, a drink, a tool, a machine, an appliance, an electronic "
+    "device, a musical instrument, sports equipment, clothing, a toy, a doll, a statue, an "
+    "object, a container, a sign, text, a pattern, a blank wall, darkness"
+)
 
 
 def logistic(
@@ -122,8 +134,14 @@ def calibrate(
         )
 
 
-def fit_presence(extractor: Extractor, scenes: list[Scene], people: People) -> Array:
-    """People and objects in their hands, against other objects and places without people."""
+def fit_presence(
+    scorer: PersonScorer, extractor: Extractor, scenes: list[Scene], people: People
+) -> Array:
+    """People and objects in their hands, against other objects and places without people.
+
+    Those are all from everyday photos, so the text's own direction is added for other domains.
+    The bias leaves one in a hundred of the positives below 0.
+    """
 
     def crops(scene: Scene) -> list[tuple[Array, bool]]:
         photo = read_photo(scene.image, extractor.detector.short_side)
@@ -152,7 +170,13 @@ def fit_presence(extractor: Extractor, scenes: list[Scene], people: People) -> A
         (view, True) for view in people.views[:, ::2].reshape(-1, len(found[0][0])) if view.any()
     ]
     images, targets = (np.array(column, np.float32) for column in zip(*found, strict=True))
-    return logistic(images, targets, balanced(targets, 0.5), PRESENCE_VARIANCE)
+    probe = logistic(images, targets, balanced(targets, 0.5), PRESENCE_VARIANCE)[:-1]
+    somebody, nobody = (
+        scorer.embed([f"a photo of {text}." for text in texts.split(", ")]).mean(0)
+        for texts in (SOMEBODY, NOBODY)
+    )
+    weights = probe + TEXT_WEIGHT * person_head.LOGIT_SCALE * (somebody - nobody)
+    return np.append(weights, -np.quantile(images[targets == 1] @ weights, 0.01))
 
 
 def fusion_rows(
@@ -258,7 +282,7 @@ def main() -> None:
         parameters.write(LARGE)
     else:
         parameters.presence[:] = fit_presence(
-            extractor, wide.scenes + actions.scenes[::-4], described.cropped
+            scorer, extractor, wide.scenes + actions.scenes[::-4], described.cropped
         )
         calibrate_fusion(predictor, scorer, actions, wide)
         examples = gather([(actions, people)], scorer)

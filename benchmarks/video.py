@@ -1,127 +1,128 @@
-"""Events on a clip that pans over labelled photos, with cuts at known times; then speed and memory.
+"""Time `hoikit events` beside stock DETR: on clips, at 1080p, and on an hour of an empty room.
 
-    python benchmarks/video.py labels.jsonl [--shots 8] [--keep DIR]
+    python benchmarks/video.py clips.jsonl EMPTY_ROOM.jpg [--minutes 60]
 
-The shots are the first photos that have one person, and in which the model finds a labelled
-interaction. So this measures tracking and timing, and not recognition.
+Each line of clips.jsonl has a `video`, its `seconds`, its `events` with their `phrase`, and the
+`absent` phrases. Memory over a long video with people is measured with one look's answer replayed.
 """
 
 import argparse
-import statistics
+import json
 import tempfile
 import time
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
-from itertools import cycle, islice
 from pathlib import Path
 
+import av
+import numpy as np
 from PIL import Image, ImageOps
-from timing import peak_gigabytes
+from speed import measure
+from timing import apart, command
 
 import hoikit
-from hoikit import Detector, Scene
+from hoikit import Scene, Video
+from hoikit.apps.video.job import RATE
 from hoikit.media import read_photo
 from hoikit.video.encoding import recording
 
-RATE, SECONDS, SIZE = 10, 2, (640, 480)
-
-
-def choose_shots(detector: Detector, labels: Path) -> Iterator[tuple[Scene, tuple[str, str]]]:
-    for scene in hoikit.read_scenes(labels):
-        people = sum(instance.label == "person" for instance in scene.instances)
-        if people == 1 and scene.interactions and 1.2 < scene.width / scene.height < 1.6:
-            best = next(detector.detect(scene.image).triplets(), None)
-            if best and best.name in {triplet.name for triplet in scene.triplets()}:
-                yield scene, best.name
+FULL_HD = 1920, 1080
 
 
 def pan(scenes: Iterable[Scene]) -> Iterator[Image.Image]:
     for scene in scenes:
-        wide = ImageOps.fit(read_photo(scene.image).pixels, (SIZE[0] + 80, SIZE[1] + 20))
-        for step in range(RATE * SECONDS):
-            share = step / (RATE * SECONDS)
-            yield wide.crop((80 * share, 20 * share, 80 * share + SIZE[0], 20 * share + SIZE[1]))
+        wide = ImageOps.fit(read_photo(scene.image).pixels, (720, 500))
+        yield from (wide.crop((4 * step, step, 4 * step + 640, step + 480)) for step in range(20))
 
 
-def film(pictures: Iterable[Image.Image], path: Path) -> Path:
-    with recording(path, Fraction(RATE)) as add:
+def film(pictures: Iterable[Image.Image], path: Path, rate: int = 10) -> Path:
+    with recording(path, Fraction(rate)) as add:
         for number, picture in enumerate(pictures):
-            add(picture, Fraction(number, RATE))
+            add(picture, Fraction(number, rate))
     return path
 
 
-def check_events(scenes: list[Scene], names: list[tuple[str, str]]) -> None:
-    events, gaps, whole = list(hoikit.find_events(scenes)), [], 0
-    for shot, name in enumerate(names):
-        start, end = shot * SECONDS, (shot + 1) * SECONDS
-        own = [e for e in events if (e.verb, e.object) == name and e.start < end and e.end > start]
-        gaps += [max(abs(own[0].start - start), abs(own[-1].end - end))] if own else [SECONDS]
-        whole += len({(event.person_track, event.object_track) for event in own}) == 1
-    crossing = sum(e.start // SECONDS != (e.end - 0.01) // SECONDS for e in events)
-    print(f"seconds from the cuts, for each shot: {' '.join(f'{gap:.1f}' for gap in gaps)}")
-    print(f"shots that keep one pair of tracks: {whole} of {len(names)}")
-    print(f"events that run across a cut: {crossing} of {len(events)}")
+def repeated(clip: Path, times: int, path: Path) -> Path:
+    with av.open(str(path), "w") as file:
+        for turn in range(times):
+            with av.open(str(clip)) as source:
+                stream = source.streams.video[0]
+                copy = file.streams[0] if turn else file.add_stream_from_template(stream)
+                for packet in (p for p in source.demux(stream) if p.size):
+                    packet.pts = packet.dts = packet.pts + turn * stream.duration
+                    packet.stream = copy
+                    file.mux(packet)
+    return path
 
 
-def compare_rates(detector: Detector, clip: Path, folder: Path) -> list[Scene]:
-    """In turns, since the machine's speed drifts. The photos are the same frames, as JPEG files."""
-    for frame in hoikit.Video(clip).frames():
-        frame.photo.pixels.save(folder / f"{frame.number:05}.jpg", quality=90)
-    frames, photos, scenes, ratios = detector.stream(clip), detector.stream(folder), [], []
-    while True:
+def cost(videos: list[tuple[Path, float, list[str]]]) -> float:
+    """Seconds for a second of video, once the model is loaded and has seen each phrase."""
+    detector = hoikit.load(threshold=0.25)
+    for _ in range(2):
         start = time.perf_counter()
-        shot = list(islice(frames, RATE * SECONDS))
-        middle = time.perf_counter()
-        if not list(islice(photos, RATE * SECONDS)):
-            print(f"video runs at {statistics.median(ratios):.0%} of the photo rate")
-            return scenes
-        ratios.append((time.perf_counter() - middle) / (middle - start))
-        scenes += shot
+        for path, _, phrases in videos:
+            list(hoikit.find_events(detector.stream(path, phrases=phrases, rate=RATE)))
+    return (time.perf_counter() - start) / sum(seconds for _, seconds, _ in videos)
 
 
-def watch_memory(clip: Path, folder: Path, count: int) -> None:
-    """The networks answer the first two shots, and their answers are then replayed."""
-    detector, answers = hoikit.load(), []
-    predictor, length = detector.model.predictor, 2 * RATE * SECONDS
-    predict, turns = predictor.prepare(detector.vocabulary), cycle(range(length))
+def resident(clip: Path, phrases: list[str], long: Path, seconds: float) -> list[int]:
+    """Megabytes after a tenth of the video, and at its end."""
+    detector = hoikit.load(threshold=0)
+    predictor, prepare = detector.model.predictor, detector.model.predictor.prepare_phrases
+    photo, sizes = next(Video(clip).frames()).photo, []
 
-    def replay(*arguments: object) -> object:
-        if len(answers) < length:
-            answers.append(predict(*arguments))
-        return answers[next(turns)]
-
-    predictor.prepare = lambda _: replay
-    pictures = [frame.photo.pixels for frame in islice(hoikit.Video(clip).frames(), length)]
-    long = film(islice(cycle(p.reduce(2) for p in pictures), count), folder / "long.mp4")
+    def replaying(asked: list) -> object:
+        answer = prepare(asked)(photo, None)
+        return lambda *_: answer
 
     def noted() -> Iterator[Scene]:
-        for scene in detector.stream(long):
-            if scene.frame in (count // 10, count - 1):
-                resident = int(Path("/proc/self/statm").read_text().split()[1]) * 4096 / 1e6
-                print(f"frame {scene.frame}: {resident:.0f} MB, peak {peak_gigabytes():.2f} GB")
+        for scene in detector.stream(long, phrases=phrases, rate=RATE):
+            if scene.time >= (0.1, 0.99, 2)[len(sizes)] * seconds:
+                sizes.append(int(Path("/proc/self/statm").read_text().split()[1]) * 4096 // 10**6)
             yield scene
 
-    print(f"{sum(1 for _ in hoikit.find_events(noted()))} events")
+    predictor.prepare_phrases = replaying
+    list(hoikit.find_events(noted()))
+    return sizes
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("labels", type=Path)
-    parser.add_argument("--shots", type=int, default=8)
-    parser.add_argument("--frames", type=int, default=5000)
-    parser.add_argument("--keep", type=Path, help="a folder for the clip and its scenes")
-    arguments, detector = parser.parse_args(), hoikit.load()
-    photos, names = zip(
-        *islice(choose_shots(detector, arguments.labels), arguments.shots), strict=True
-    )
+    parser.add_argument("clips", type=Path)
+    parser.add_argument("room", type=Path)
+    parser.add_argument("--minutes", type=int, default=60)
+    args = parser.parse_args()
+    clips = []
+    for clip in map(json.loads, args.clips.read_text(encoding="utf-8").splitlines()):
+        asked = [event["phrase"] for event in clip["events"]] + clip["absent"]
+        clips.append((args.clips.parent / clip["video"], clip["seconds"], asked))
+    (first, seconds, phrases), hour = clips[0], 60 * args.minutes
     with tempfile.TemporaryDirectory() as scratch:
-        kept = arguments.keep or Path(scratch)
-        clip = film(pan(photos), kept / "clip.mp4")
-        scenes = compare_rates(detector, clip, Path(scratch))
-        hoikit.write_scenes(scenes, kept / "clip.jsonl")
-        check_events(scenes, list(names))
-        del detector
-        watch_memory(clip, Path(scratch), arguments.frames)
+        home, frames = Path(scratch), [frame.photo.pixels for frame in Video(first).frames()]
+        frames[0].save(home / "frame.jpg")
+        peer = apart(measure, "stock DETR", "default", [home / "frame.jpg"] * 5)[0] / 1000
+        print(f"stock DETR: {peer:.2f} s a photo")
+        large = film((ImageOps.fit(f, FULL_HD) for f in frames), home / "large.mp4", 30)
+        for name, videos in ("the clips", clips), ("1080p", [(large, seconds, phrases)]):
+            took = apart(cost, videos)[0]
+            print(f"{name}: {took:.2f} s a second, or {took / peer:.2f} of stock DETR's photo")
+
+        room, random = (
+            np.asarray(ImageOps.fit(read_photo(args.room).pixels, FULL_HD)),
+            np.random.default_rng(0),
+        )
+        grains = [
+            Image.fromarray((room + random.normal(0, 2, room.shape)).clip(0, 255).astype("u1"))
+            for _ in range(5)
+        ]
+        still = repeated(film(grains * 30, home / "still.mp4", 30), hour // 5, home / "empty.mp4")
+        took, memory = command("events", still, "--phrase", "not wearing a helmet")
+        print(f"an empty room at 1080p: {hour / took:.0f} times real time, {memory:.2f} GB")
+        busy = film((frame.reduce(2) for frame in frames[:300:3]), home / "busy.mp4")
+        sizes = apart(resident, busy, phrases, repeated(busy, hour // 10, home / "long.mp4"), hour)[
+            0
+        ]
+        print(f"with a person: {sizes[0]} MB after a tenth, and {sizes[1]} MB at the end")
 
 
 if __name__ == "__main__":

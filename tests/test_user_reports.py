@@ -20,7 +20,7 @@ OPTIONAL = {
     "video": ("av", ["events", "clip.mp4"]),
     "plots": ("matplotlib", ["data", "stats", "LABELS", "--plot", "tail.png"]),
 }
-EXTRAS = "av fastapi gensim lightning matplotlib onnx pandas supervision trackers uvicorn"
+EXTRAS = "av fastapi gensim lightning matplotlib onnx pandas supervision uvicorn"
 
 
 @pytest.mark.parametrize("extra", OPTIONAL)

@@ -1,4 +1,3 @@
-import csv
 import itertools
 import json
 import os
@@ -11,18 +10,16 @@ import av
 import numpy as np
 import pytest
 import tiny
-from PIL import Image
 
 import hoikit
-from hoikit import HoikitError, Instance, Interaction, Scene, Video, find_events
-from hoikit.apps.batch.filming import filmed
+from hoikit import HoikitError, Instance, Scene, Video
+from hoikit.apps.batch.filming import between, filmed
 from hoikit.apps.batch.job import DetectionJob
-from hoikit.apps.video.files import draw_timeline, write_events
-from hoikit.inference.tracking import Tracker
-from hoikit.media import read_photo
+from hoikit.inference.watching import predictions
 from hoikit.models.folder import MODELS
 from hoikit.models.prediction import Prediction
-from hoikit.video import Frame
+from hoikit.video import Sampling, find_videos, is_video
+from hoikit.video.encoding import recording
 
 
 def film(path, times=None, size=(96, 64), rotation=0, mirrored=False):
@@ -103,7 +100,7 @@ def test_a_signal_ends_a_live_source_with_its_files_complete(detector, tmp_path,
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts"])
 def test_a_scene_draws_on_its_own_frame(tmp_path, name):
     path = film(tmp_path / name)
-    for frame in Video(path).frames(stride=6):
+    for frame in Video(path).frames(None, Sampling(6)):
         assert shade(Scene(str(path), 96, 64, [], [], 0, frame.time).draw()) == frame.number
 
 
@@ -117,6 +114,7 @@ def test_the_drawn_video_keeps_every_frame_and_its_time(detector, tmp_path, step
             detector.stream(video, stride=stride, threshold=1),
             video,
             tmp_path / "b.mp4",
+            0,
             pytest.fail,
         )
     )
@@ -159,7 +157,7 @@ def test_metadata_that_is_not_utf8_does_no_harm(tmp_path):
 
 def test_a_drawing_that_fails_loses_no_scene(detector, tmp_path):
     video, errors = Video(film(tmp_path / "a.mp4")), []
-    scenes = filmed(detector.stream(video), video, tmp_path / "a.mp4/b.mp4", errors.append)
+    scenes = filmed(detector.stream(video), video, tmp_path / "a.mp4/b.mp4", 0, errors.append)
     assert len(list(scenes)) == 20 and "could not be drawn" in str(*errors)
 
 
@@ -192,61 +190,41 @@ def test_a_live_source_drops_frames():
     assert [frame.number for frame in frames] == [30]
 
 
-def test_tracks_last_through_motion_and_a_miss_but_not_a_cut():
-    follow, results = Tracker(), []
-    for number in range(12):
-        left, right = [10 + 3 * number, 0, 40 + 3 * number, 60], [200 - 3 * number, 0, 230, 60]
-        rows = [(left, "person"), (right, "person"), (left, "horse"), (np.add(left, 1), "person")]
-        xyxy, labels = map(np.array, zip(*rows, strict=True))
-        pairs = np.array([[0, 2], [1, 2], [3, 2]])[: 0 if number == 4 else 3]
-        scores = np.array([0.2 if number == 6 else 0.8, 0.1, 0.05])[: len(pairs)]
-        found = Prediction(
-            xyxy,
-            labels,
-            np.array([0.9, 0.8, 0.9, 0.7]),
-            pairs,
-            np.array(["ride"] * len(pairs)),
-            scores,
-        )
-        photo = read_photo(Image.new("RGB", (240, 60), "white" if number >= 9 else "black"))
-        found, tracks = follow(Frame(number, number / 10, photo), found)
-        scene = found.scene("", 240, 60, 0, tracks)
-        results.append([(t.person.track, t.object.track, t.score) for t in scene.resolved()])
-    tracks = [[row[:2] for row in rows] for rows in results]
-    assert tracks == [[(2, 1), (3, 1)]] * 4 + [[]] + [[(2, 1), (3, 1)]] * 4 + [[(5, 4), (6, 4)]] * 3
-    assert results[6][0][2] == pytest.approx(0.2 + 0.6 * np.exp(-0.5), abs=1e-5)
+def test_any_container_opens_whatever_its_suffix_and_a_whole_file_is_whole(tmp_path):
+    for name, container, codec in ("a.asf", "asf", "wmv2"), ("b.cam", "nut", "mpeg4"):
+        with av.open(str(tmp_path / name), "w", container) as file:
+            stream = file.add_stream(codec, 2)
+            stream.cctx.width, stream.cctx.height = 96, 64
+            for seed in range(2):
+                file.mux(stream.encode(av.VideoFrame.from_image(tiny.photo(seed))))
+            file.mux(stream.encode())
+        assert is_video(tmp_path / name) and len(list(Video(tmp_path / name).frames())) == 2
+    tiny.photo(0).save(tmp_path / "photo.cam", "JPEG")
+    (tmp_path / "notes.nfo").write_text("A line of text.\n" * 999)
+    assert [path.name for path in find_videos(tmp_path)] == ["a.asf", "b.cam"]
 
 
-def scenes_of(pattern, verb="hold", video="a.mp4"):
-    instances = [Instance((0, 0, 1, 1), "person", track=1), Instance((0, 0, 1, 1), "cup", track=2)]
-    for number, mark in enumerate(pattern):
-        links = [Interaction(0, verb, 1, int(mark) / 10)] if mark != "." else []
-        yield Scene(video, 9, 9, instances, links, number, number / 4)
+@pytest.mark.parametrize(("moving", "people", "looks"), [(1, 1, 24), (0, 1, 2), (1, 0, 12)])
+def test_a_rate_spends_little_on_a_still_picture_or_an_empty_one(tmp_path, moving, people, looks):
+    with recording(tmp_path / "a.mp4", Fraction(10)) as add:
+        for number in range(120):
+            add(tiny.photo(number * moving), number / 10)
+    rows, seen = (np.zeros((0, 2), int), np.array([], str), np.zeros(0)), []
+    found = Prediction(np.ones((1, 4)), np.array(["person"]), np.array([people]), *rows)
+
+    def look(photo, number):
+        return seen.append(number) or found
+
+    results = list(predictions(Video(tmp_path / "a.mp4"), Sampling(rate=2), 64, look, None))
+    assert [frame.number for frame, _ in results] == [*range(0, 120, 5), 119]
+    assert len(seen) == looks and all(each is found for _, each in results)
 
 
-@pytest.mark.parametrize(
-    ("pattern", "expected"),
-    [
-        ("..8866..", [(0.5, 1.5, 0.7)]),
-        ("88..88", [(0, 1.5, 0.8)]),
-        ("88...66.", [(0, 0.5, 0.8), (1.25, 1.75, 0.6)]),
-        ("...9....", []),
-        ("", []),
-    ],
-)
-def test_events(pattern, expected):
-    assert [(e.start, e.end, e.confidence) for e in find_events(scenes_of(pattern))] == expected
-
-
-def test_events_of_two_videos_stay_apart_and_their_text_stays_text(tmp_path):
-    scenes = itertools.chain(scenes_of("88", "=cmd $_$"), scenes_of("88", "=cmd $_$", "b.mp4"))
-    events = list(find_events(scenes))
-    write_events(events, tmp_path / "e.csv")
-    draw_timeline(events, tmp_path / "e.png")
-    rows = list(csv.DictReader((tmp_path / "e.csv").read_text("utf-8-sig").splitlines()))
-    assert [(row["video"], row["verb"]) for row in rows] == [
-        (v, "'=cmd $_$") for v in ("a.mp4", "b.mp4")
-    ]
+def test_drawn_boxes_move_between_looks():
+    first, second = (
+        Scene("a", 9, 9, [Instance((x, 0, x + 2, 2), "person", track=1)], [], 0, x) for x in (0, 4)
+    )
+    assert between(first, second, 1).instances[0].box == (1, 0, 3, 2)
 
 
 def test_the_commands(cli, trained, detector, tmp_path):
@@ -255,7 +233,8 @@ def test_the_commands(cli, trained, detector, tmp_path):
     found = cli("detect", "clip.mp4", *model, "--output", "s.jsonl", "--draw", "out", cwd=tmp_path)
     assert (found.returncode, found.stderr) == (0, "")
     assert len(list(Video(tmp_path / "out/clip.mp4").frames())) == 20
-    watched = cli("events", "clip.mp4", *model, "--json", "--timeline", "t.png", cwd=tmp_path)
+    options = "--json", "--stride", 1, "--timeline", "t.png"
+    watched = cli("events", "clip.mp4", *model, *options, cwd=tmp_path)
     assert json.loads(watched.stdout) and (tmp_path / "t.png").exists()
     assert cli("events", "s.jsonl", *model, "--json", cwd=tmp_path).stdout == watched.stdout
     assert (

@@ -5,7 +5,7 @@ import os
 import struct
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -107,18 +107,22 @@ def image_size(path: PathLike) -> tuple[int, int]:
 
 
 def find_images(folder: PathLike) -> Iterator[Path]:
-    """Every image under a folder, in sorted order, leaving out hidden files and folders.
+    return find_files(folder, lambda path: path.suffix.lower() in IMAGE_SUFFIXES)
+
+
+def find_files(folder: PathLike, wanted: Callable[[Path], bool]) -> Iterator[Path]:
+    """Every wanted file under a folder, in sorted order, leaving out hidden files and folders.
 
     Links are followed, and each folder is visited once. A sub-folder that cannot be listed is
     itself yielded: reading it then fails like any broken file, without hiding the images after it.
     """
     try:
-        yield from _walk(Path(folder), set())
+        yield from _walk(Path(folder), wanted, set())
     except OSError as error:
         raise HoikitError(f"{folder}: {first_line(error)}") from error
 
 
-def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:
+def _walk(folder: Path, wanted: Callable[[Path], bool], visited: set[Path]) -> Iterator[Path]:
     if (place := real(folder)) in visited:
         return
     visited.add(place)
@@ -130,9 +134,9 @@ def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:
         path = folder / entry.name
         try:
             if entry.is_dir():
-                yield from _walk(path, visited)
+                yield from _walk(path, wanted, visited)
             # Reading a pipe would wait for ever. A dangling link is reported when it is read.
-            elif path.suffix.lower() in IMAGE_SUFFIXES and (entry.is_file() or not path.exists()):
+            elif wanted(path) and (entry.is_file() or not path.exists()):
                 yield path
         except OSError:
             yield path

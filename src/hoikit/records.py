@@ -68,6 +68,8 @@ class Annotations(msgspec.Struct, omit_defaults=True, dict=True):
     interactions: list[Interaction]
     frame: int | None = None
     time: float | None = None
+    clock: str | None = None  # a camera's local time, in ISO 8601
+    offline: bool = False  # the camera sent nothing, so nothing was looked at
 
     def resolved(self) -> Iterator[Triplet]:
         """Every interaction, in order."""

@@ -34,17 +34,19 @@ def detect(
     branch: options.Branch = None,
     stride: options.Stride = 1,
     output: Annotated[Path | None, typer.Option(help="Write scenes to this file.")] = None,
-    resume: Annotated[bool, typer.Option("--resume", help="Go on with a stopped job.")] = False,
+    resume: options.Resume = False,
     draw: options.Draw = None,
     overwrite: options.Overwrite = False,
     device: Device = "auto",
 ) -> None:
     """Find interactions. A terminal gets a table; a pipe or a file gets scenes."""
     from hoikit.apps.batch.job import DetectionJob
+    from hoikit.video import Sampling
 
     job = DetectionJob(
         inputs, options.choices(locals()), output, draw,
-        boxes=boxes, class_ids=class_ids, stride=stride, resume=resume, overwrite=overwrite,
+        boxes=boxes, class_ids=class_ids, sampling=Sampling(stride),
+        resume=resume, overwrite=overwrite,
     )  # fmt: skip
     job.run(_show if sys.stdout.isatty() else None)
     if job.failures:

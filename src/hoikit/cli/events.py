@@ -19,17 +19,22 @@ def _show(scenes: Iterable["Scene"]) -> None:
 
 
 def events(
-    inputs: Annotated[list[str], typer.Argument(help="Videos, a camera, or a video's scene file.")],
+    inputs: Annotated[
+        list[str], typer.Argument(help="Videos, folders, a camera, or a scene file.")
+    ],
     output: Annotated[Path | None, typer.Option(help="A .csv or .json file.")] = None,
     timeline: Annotated[Path | None, typer.Option(help="A picture: .png, .svg or .pdf.")] = None,
+    clips: Annotated[Path | None, typer.Option(help="Save an MP4 of each event here.")] = None,
     draw: options.Draw = None,
+    resume: options.Resume = False,
     model: Model = "duet",
     vocabulary: options.Vocabulary = None,
     phrases: options.Phrases = None,
     phrase_file: options.PhraseFile = None,
     threshold: options.Threshold = None,
-    stride: options.Stride = 1,
-    gap: Annotated[float, typer.Option(min=0, help="Bridge pauses up to these seconds.")] = 0.5,
+    rate: Annotated[float | None, typer.Option(help="Looks a second. Default: 2.")] = None,
+    stride: Annotated[int | None, typer.Option(min=1, help="Or one frame in this many.")] = None,
+    gap: Annotated[float, typer.Option(min=0, help="Bridge pauses up to these seconds.")] = 1.0,
     shortest: Annotated[float, typer.Option(min=0, help="Drop events of fewer seconds.")] = 0.4,
     detector: options.OtherDetector = None,
     preset: options.Preset = "default",
@@ -37,12 +42,13 @@ def events(
     overwrite: options.Overwrite = False,
     device: Device = "auto",
 ) -> None:
-    """List who did what to what in a video, and from when to when."""
-    from hoikit.apps.video.job import EventJob
+    """List who did what in a video, and from when to when."""
+    from hoikit.apps.video.job import Report, run_events
+    from hoikit.video import Sampling
 
-    job = EventJob(inputs, options.choices(locals()), (output, timeline, draw), stride, overwrite)
-    job.run(gap, shortest, as_json)
-    if job.failures:
+    report = Report(gap, shortest, output, as_json, timeline, clips)
+    sampling = None if stride is None and rate is None else Sampling(stride or 1, rate)
+    if run_events(inputs, options.choices(locals()), report, draw, sampling, resume, overwrite):
         raise typer.Exit(1)
 
 

@@ -27,6 +27,7 @@ OtherDetector = Annotated[
 Preset = Annotated[str, typer.Option(help="fast, default or accurate.")]
 Branch = Annotated[str | None, typer.Option(help="For a PhraseHOI: hoi or phrase.")]
 Stride = Annotated[int, typer.Option(min=1, help="Look at one video frame in this many.")]
+Resume = Annotated[bool, typer.Option("--resume", help="Go on with a stopped job.")]
 Draw = Annotated[Path | None, typer.Option(help="Save drawn photos and videos in this folder.")]
 Overwrite = Annotated[
     bool, typer.Option("--overwrite", help="Replace a file that is no earlier output of this kind.")

@@ -3,7 +3,6 @@
 import logging
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, Sized
-from contextlib import closing
 from functools import lru_cache
 from pathlib import Path
 from typing import Self
@@ -17,6 +16,7 @@ from hoikit.inference.panoramas import tiled
 from hoikit.inference.queries import Queries
 from hoikit.inference.sources import Source, Sources, expand
 from hoikit.inference.tracking import Tracker
+from hoikit.inference.watching import predictions, tracked
 from hoikit.media import ImageSource, Photo, read_photo
 from hoikit.models.detectors import Detections, DetectorSettings, open_detector
 from hoikit.models.detectors.given import as_given, coco_name
@@ -24,7 +24,7 @@ from hoikit.models.prediction import Prediction
 from hoikit.runtime import open_backend
 from hoikit.runtime.streams import in_streams
 from hoikit.scene import Scene
-from hoikit.video import Frame, Video
+from hoikit.video import Sampling, Video
 from hoikit.vocabulary import Class, Vocabulary
 
 log = logging.getLogger(__name__)
@@ -128,16 +128,17 @@ class Detector:
         boxes: Boxes = None,
         class_ids: str | None = None,
         stride: int = 1,
+        rate: float | None = None,
         on_error: Callable[[HoikitError], object] | None = None,
     ) -> Generator[Scene, None, None]:
         """A scene for each image, and for every `stride`th frame of each video, as it is ready.
 
+        `rate` samples a video by time instead, at so many looks a second.
         An unreadable source does not stop the others. Its error goes to `on_error`, or without that
         is raised once the rest are done.
         """
         least = _checked(self.threshold if threshold is None else threshold)
-        if stride < 1:
-            raise HoikitError(f"the stride must be at least 1, not {stride}")
+        sampling = Sampling(stride, rate).checked()
         failures: list[str] = []
         report = (lambda error: failures.append(str(error))) if on_error is None else on_error
         # An iterator may wait for its next photo, or fill one array again, so it is not read ahead.
@@ -149,7 +150,7 @@ class Detector:
 
         def look(source: Source) -> Iterable[Scene]:
             if isinstance(source, Video):
-                return self._watch(source, score, least, stride, Tracker(), 0)
+                return self._watch(source, score, least, sampling, Tracker())
             return [self._describe(source, score, least)]
 
         for scenes in in_streams(look, expanded, self.model.backend if finite else None):
@@ -162,11 +163,18 @@ class Detector:
             raise HoikitError(failures[0] + more)
 
     def watch(
-        self, video: Video, tracker: Tracker, first: int, stride: int, boxes: BoxFile | None
+        self,
+        video: Video,
+        sampling: Sampling,
+        least: float,
+        boxes: BoxFile | None,
+        tracker: Tracker,
+        done: int,
     ) -> Iterator[Scene]:
-        """A video's scenes from frame `first` on, with a tracker that has seen those before."""
-        score = self._scorer(None, None, boxes, None)
-        return self._watch(video, score, self.threshold, stride, tracker, first)
+        """A video's scenes from frame `done` on, with a tracker that has seen those before."""
+        return self._watch(
+            video, self._scorer(None, None, boxes, None), least, sampling, tracker, done
+        )
 
     def open_boxes(
         self, path: PathLike, class_ids: str | None, sources: Sequence[object]
@@ -193,21 +201,24 @@ class Detector:
         return scene if path else scene.attach(photo.pixels)
 
     def _watch(
-        self, video: Video, score: Scorer, least: float, stride: int, follow: Tracker, first: int
+        self,
+        video: Video,
+        score: Scorer,
+        least: float,
+        sampling: Sampling,
+        tracker: Tracker,
+        done: int = 0,
     ) -> Iterator[Scene]:
-        def look(frame: Frame) -> tuple[Frame, Prediction]:
-            return frame, score(frame.photo, video.name, frame.number)
+        def look(photo: Photo, number: int) -> Prediction:
+            return score(photo, video.name, number)
 
         told: set[str] = set()
-        with closing(video.frames(self.short_side, stride, first)) as frames:
-            for result in in_streams(look, frames, self.model.backend if video.is_file else None):
-                frame, found = result()
+        for frame, found in predictions(video, sampling, self.short_side, look, self.model.backend):
+            if frame.photo and found:
                 tell(video.name, frame.photo, {*found.notes} - told)
                 told.update(found.notes)
-                photo, (found, tracks) = frame.photo, follow(frame, found)
-                scene = found.scene(video.name, photo.width, photo.height, least, tracks)
-                scene.frame, scene.time = frame.number, round(frame.time, 4)
-                yield scene if video.is_file else scene.attach(photo.pixels)
+            if frame.number >= done:
+                yield tracked(video, frame, found, tracker, least)
 
     def _scorer(
         self, vocabulary: VocabularySource, phrases: Phrases, boxes: Boxes, ids: str | None

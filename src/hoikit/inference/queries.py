@@ -15,7 +15,7 @@ from hoikit.vocabulary import Class, Vocabulary
 
 log = logging.getLogger(__name__)
 
-MAX_PHRASES = 1000
+MAX_PHRASES = 10_000
 
 
 class Query(NamedTuple):

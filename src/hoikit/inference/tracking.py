@@ -1,134 +1,148 @@
-"""From each frame's prediction to tracks, and to scores that do not flicker."""
+"""From each frame's prediction to tracks, and to scores that do not flicker.
 
-import itertools
+At a few looks a second, a walker's boxes need not overlap, which is all that ByteTrack and its kin
+go by. So boxes are matched as in Deep SORT (Wojke et al., 2017), by distance and by appearance.
+"""
+
 import math
-from collections import defaultdict
-from collections.abc import Iterable
-from typing import Any
 
 import msgspec
 import numpy as np
 from PIL import Image
 
 from hoikit import boxes
-from hoikit.errors import HoikitError, first_line
 from hoikit.models.prediction import Prediction
-from hoikit.video import Frame
 from hoikit.vocabulary import NO_OBJECT
 
 SMOOTHING = 0.2  # seconds in which a score goes 63% of the way to a new value
 MEMORY = 1.0  # seconds for which a pair's score is kept
-LOST_FRAMES = 30  # of those looked at, for which a lost track is kept
+LOST = 5.0  # seconds for which a lost track is kept
 NEW_TRACK = 0.5  # the box score that starts one
+REACH, SPEED = 0.4, 1.2  # how far a box is likely to move, in its own size: at once, and a second
+ALIKE, APPEARANCE = 0.8, 4.0  # the cosine that says nothing, and the weight of the rest
+LEAST_AFFINITY = 0.2
 SAME_BOX = 0.6  # the IoU above which two boxes of one label are one
 CUT, SURPRISE = 0.1, 3.0  # the change in a thumbnail that is a cut, and its ratio to the usual
 
 
-class Sighting(msgspec.Struct, array_like=True):
-    """All that a frame's tracks depend on, so that a resumed job can find them again."""
+class Track(msgspec.Struct, array_like=True):
+    number: int
+    label: str
+    box: list[float]
+    time: float
+    velocity: tuple[float, ...] = (0.0, 0.0)  # of its centre
+    embedding: bytes = b""  # a moving average, in float16
 
-    cut: bool
-    boxes: list[list[float]]
-    labels: list[str]
-    scores: list[float]
 
+class Tracker(msgspec.Struct, array_like=True):
+    """Its fields are its whole state, which a job stores to resume from."""
 
-class Memory(msgspec.Struct, array_like=True):
-    """The rest of a tracker's state."""
-
+    tracks: list[Track] = []
+    count: int = 0
     thumbnail: list[int] = []
     change: float = 0.0
     scores: dict[tuple[int, str, int], tuple[float, float]] = {}  # each pair's, and its time
 
-
-class Tracker:
-    """Roboflow's ByteTrack, one for each label. A cut between shots ends every track."""
-
-    def __init__(self, past: Iterable[Sighting] = (), memory: Memory | None = None) -> None:
-        try:
-            import supervision
-            import trackers
-        except ImportError as error:
-            raise HoikitError(
-                f"the tracker cannot load: {first_line(error)}; its OpenCV needs the system's "
-                "libGL and GLib (on Debian: apt install libgl1 libglib2.0-0)"
-            ) from error
-        self._detections, self._numbers = supervision.Detections, itertools.count(1)
-        self._new = lambda: trackers.ByteTrackTracker(
-            lost_track_buffer=LOST_FRAMES,
-            track_activation_threshold=NEW_TRACK,
-            high_conf_det_threshold=NEW_TRACK,
-            minimum_consecutive_frames=1,
-        )
-        self._forget()
-        for sighting in past:
-            self._assign(sighting)
-        self.memory, self.sighting = memory or Memory(), Sighting(False, [], [], [])
-
-    def _forget(self) -> None:
-        self._trackers: dict[str, Any] = defaultdict(self._new)
-        self._ids: dict[Any, int] = {}  # each living tracklet's number
-
-    def __call__(self, frame: Frame, found: Prediction) -> tuple[Prediction, np.ndarray]:
+    def __call__(
+        self, picture: Image.Image, now: float, found: Prediction
+    ) -> tuple[Prediction, np.ndarray]:
         """The prediction with smoothed scores, and each box's track, or 0."""
         found, used = _merged(found)
-        seen = (column[used].tolist() for column in (found.boxes, found.labels, found.box_scores))
-        self.sighting = Sighting(self._is_cut(frame.photo.pixels), *seen)
-        tracks = np.zeros(len(found.boxes) + 1, np.int64)
-        tracks[used], tracks[NO_OBJECT] = self._assign(self.sighting), NO_OBJECT
+        cut, tracks = self._is_cut(picture), np.zeros(len(found.boxes) + 1, np.int64)
+        self.tracks = [track for track in self.tracks if now - track.time <= LOST]
+        tracks[NO_OBJECT] = NO_OBJECT
+        for label in np.unique(found.labels[used]).tolist():
+            rows = used[found.labels[used] == label]
+            tracks[rows] = self._follow(label, found, rows, now, cut)
+        if cut:
+            self.tracks = [track for track in self.tracks if track.time == now]
 
-        known = {} if self.sighting.cut else self.memory.scores
-        scores, ends = found.scores.astype(np.float64), tracks[found.pairs]
-        names = _names(found)
+        scores, ends, names = found.scores.astype(np.float64), tracks[found.pairs], _names(found)
         for row in np.flatnonzero(ends.all(1)).tolist():
             key = int(ends[row, 0]), str(names[row]), int(ends[row, 1])
-            before, then = known.get(key, (scores[row], frame.time))
-            scores[row] += (before - scores[row]) * math.exp((then - frame.time) / SMOOTHING)
-            known[key] = float(scores[row]), frame.time
-        self.memory.scores = {k: v for k, v in known.items() if frame.time - v[1] <= MEMORY}
+            before, then = self.scores.get(key, (scores[row], now))
+            scores[row] += (before - scores[row]) * math.exp((then - now) / SMOOTHING)
+            self.scores[key] = float(scores[row]), now
+        self.scores = {key: last for key, last in self.scores.items() if now - last[1] <= MEMORY}
         return found._replace(scores=scores), tracks[:-1]
 
-    def _assign(self, sighting: Sighting) -> np.ndarray:
-        if sighting.cut:
-            self._forget()
-        xyxy, scores = np.reshape(sighting.boxes, (-1, 4)), np.array(sighting.scores)
-        labels, tracks = np.array(sighting.labels, str), np.zeros(len(scores), np.int64)
-        for label in sorted({*sighting.labels, *self._trackers}):
-            rows = labels == label
-            if self._trackers[label].tracks or (scores[rows] >= NEW_TRACK).any():
-                tracks[rows] = self._follow(label, xyxy[rows], scores[rows])
-        living = {label: each for label, each in self._trackers.items() if each.tracks}
-        self._trackers = defaultdict(self._new, living)
-        self._ids = {
-            t: self._ids[t] for each in living.values() for t in each.tracks if t in self._ids
-        }
-        return tracks
+    def _follow(
+        self, label: str, found: Prediction, rows: np.ndarray, now: float, cut: bool
+    ) -> np.ndarray:
+        """Confident boxes choose first, and only they start tracks."""
+        from scipy.optimize import linear_sum_assignment
 
-    def _follow(self, label: str, xyxy: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        tracker, tracks = self._trackers[label], np.zeros(len(xyxy), np.int64)
-        known = set(tracker.tracks)
-        # It counts frames, not seconds, so that a stride or a slow processor loses no track.
-        rows = {"row": np.arange(len(xyxy))}
-        found = tracker.update(self._detections(xyxy.astype(float), confidence=scores, data=rows))
-        by_id = {tracklet.tracker_id: tracklet for tracklet in tracker.tracks}
-        # ByteTrack names a track only at its second frame. The new ones come last, in order.
-        fresh = iter(tracklet for tracklet in tracker.tracks if tracklet not in known)
-        for row, number in zip(found.data.get("row", ()), found.tracker_id, strict=True):
-            tracklet = by_id.get(number) if number >= 0 else None
-            if number < 0 and scores[row] >= NEW_TRACK:
-                tracklet = next(fresh, None)
-            if tracklet is not None:
-                tracks[row] = self._ids[tracklet] = self._ids.get(tracklet) or next(self._numbers)
-        return tracks
+        xyxy, numbers = found.boxes[rows].astype(float), np.zeros(len(rows), np.int64)
+        looks = None if found.embeddings is None or label != "person" else found.embeddings[rows]
+        tracks = [track for track in self.tracks if track.label == label]
+        affinities = np.reshape(
+            [_affinity(t, xyxy, looks, now, cut) for t in tracks], (-1, len(rows))
+        )
+        confident = found.box_scores[rows] >= NEW_TRACK
+        for turn in (confident, ~confident):
+            gains = (affinities - LEAST_AFFINITY).clip(min=0) * turn
+            for index, column in zip(*linear_sum_assignment(gains, maximize=True), strict=True):
+                if gains[index, column]:
+                    _update(
+                        tracks[index], xyxy[column], None if looks is None else looks[column], now
+                    )
+                    numbers[column], affinities[index] = tracks[index].number, 0
+        for column in np.flatnonzero(confident & (numbers == 0)).tolist():
+            if looks is not None and _is_part(column, numbers > 0, xyxy, looks):
+                continue
+            self.count = numbers[column] = self.count + 1
+            self.tracks.append(track := Track(self.count, label, xyxy[column].tolist(), now))
+            _update(track, xyxy[column], None if looks is None else looks[column], now)
+        return numbers
 
     def _is_cut(self, picture: Image.Image) -> bool:
-        memory = self.memory
         thumbnail = np.asarray(picture.resize((8, 8), Image.Resampling.BOX)).ravel()
-        before, memory.thumbnail = memory.thumbnail, thumbnail.tolist()
+        before, self.thumbnail = self.thumbnail, thumbnail.tolist()
         change = float(np.abs(np.subtract(before, thumbnail)).mean() / 255) if before else 0.0
-        cut = change > max(CUT, SURPRISE * memory.change)
-        memory.change += (min(change, 2 * CUT) - memory.change) / 4
+        cut = change > max(CUT, SURPRISE * self.change)
+        self.change += (min(change, 2 * CUT) - self.change) / 4
         return cut
+
+
+def _cosines(looks: np.ndarray, other: np.ndarray) -> np.ndarray:
+    return (looks.astype(np.float32) * other).sum(1)
+
+
+def _affinity(
+    track: Track, xyxy: np.ndarray, looks: np.ndarray | None, now: float, cut: bool
+) -> np.ndarray:
+    """(N,) about 1 for a box that is where the track should be. A cut leaves only appearance."""
+    box, elapsed = np.array(track.box), now - track.time
+    expected = boxes.centre(box) + np.multiply(track.velocity, min(elapsed, 1))
+    own, areas = boxes.area(box) + 1e-6, boxes.area(xyxy) + 1e-6
+    distances = (
+        np.linalg.norm(boxes.centre(xyxy) - expected, axis=1) / np.maximum(own, areas) ** 0.5
+    )
+    spread, ratios = REACH + SPEED * min(elapsed, 1), np.minimum(own / areas, areas / own)
+    nearness = (np.exp(-((distances / spread) ** 2)) * ratios**0.25 + boxes.iou(box, xyxy)) / 2
+    if looks is None or not track.embedding:
+        return nearness * (not cut)
+    cosines = _cosines(looks, np.frombuffer(track.embedding, np.float16))
+    return nearness * (not cut) + APPEARANCE * (cosines - ALIKE)
+
+
+def _update(track: Track, box: np.ndarray, look: np.ndarray | None, now: float) -> None:
+    if (elapsed := now - track.time) > 0:
+        moved = (boxes.centre(box) - boxes.centre(np.array(track.box))) / elapsed
+        share = 1 - math.exp(-elapsed / MEMORY)
+        track.velocity = tuple((share * moved + (1 - share) * np.array(track.velocity)).tolist())
+    if look is not None:
+        before = np.frombuffer(track.embedding, np.float16) if track.embedding else look
+        mean = look + (before.astype(np.float32) - look) * math.exp(-elapsed / MEMORY)
+        track.embedding = (mean / np.linalg.norm(mean)).astype(np.float16).tobytes()
+    track.box, track.time = box.tolist(), now
+
+
+def _is_part(row: int, tracked: np.ndarray, xyxy: np.ndarray, looks: np.ndarray) -> bool:
+    """A detector may box a person twice, whole and in part."""
+    smaller = np.minimum(boxes.area(xyxy[row]), boxes.area(xyxy[tracked]))
+    nested = boxes.intersection(xyxy[row], xyxy[tracked]) > 0.8 * smaller
+    return bool((nested & (_cosines(looks[tracked], looks[row]) > 0.9)).any())
 
 
 def _names(found: Prediction) -> np.ndarray:

@@ -1,5 +1,6 @@
 """What every model gives for one photo, and how that becomes a scene."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from itertools import repeat
 from typing import Any, NamedTuple, Protocol
@@ -24,11 +25,19 @@ class Prediction(NamedTuple):
     scores: np.ndarray  # (E,)
     notes: tuple[str, ...] = ()  # what the user should know was left out
     phrases: np.ndarray | None = None  # (E,) the text that each row answers
+    embeddings: np.ndarray | None = None  # (N, E) each box's appearance, for tracking
 
     def where(self, rows: np.ndarray) -> "Prediction":
         pairs, verbs, scores = self.pairs[rows], self.verbs[rows], self.scores[rows]
         phrases = None if self.phrases is None else self.phrases[rows]
         return self._replace(pairs=pairs, verbs=verbs, scores=scores, phrases=phrases)
+
+    def by_class(self) -> defaultdict[Class, list[int]]:
+        """Each class's rows."""
+        rows, objects = defaultdict(list), np.array([*self.labels.tolist(), None])[self.pairs[:, 1]]
+        for row, name in enumerate(zip(self.verbs.tolist(), objects.tolist(), strict=True)):
+            rows[name].append(row)
+        return rows
 
     def extended(self, *others: "Prediction") -> "Prediction":
         """With the rows of others that index the same boxes."""
@@ -125,9 +134,9 @@ class Predictor(Protocol):
 
         def answer(photo: Photo, given: Detections | None) -> Prediction:
             found, answers = predict(photo, given), []
-            objects = np.append(found.labels, "")[found.pairs[:, 1]]
-            for text, (verb, obj) in names:
-                part = found.where((found.verbs == verb) & (objects == (obj or "")))
+            rows = found.by_class()
+            for text, name in names:
+                part = found.where(np.array(rows[name], int))
                 answers.append(part._replace(phrases=np.full(len(part.scores), text)))
             return answers[0].extended(*answers[1:])
 

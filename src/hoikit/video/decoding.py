@@ -1,10 +1,10 @@
 """From a file or a camera to upright frames."""
 
-import sys
-from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator
+from contextlib import suppress
 from fractions import Fraction
-from pathlib import Path
+from functools import partial
+from itertools import chain
 from time import sleep
 from typing import Any
 
@@ -14,50 +14,13 @@ from PIL import Image, ImageOps
 
 from hoikit.errors import HoikitError
 from hoikit.media import Photo
-from hoikit.video.frames import Frame, is_camera
+from hoikit.video.containers import opened
+from hoikit.video.frames import Frame
+from hoikit.video.sampling import Sampling
 
-MAX_PIXELS = 8192 * 8192
 BT709, HDR = 1, (16, 18)  # transfer functions in ITU-T H.273: the usual one, PQ and HLG
 ROUNDING = 0.0002  # of a scene's time
 SLACK = 0.25  # seconds by which a whole file may fall short of its stated length
-# FFmpeg also reads playlists, whatever the file is called, and would fetch what they name.
-_CONTAINERS = "mov,matroska,avi,mpeg,mpegts,flv,ogg,asf"
-
-
-@contextmanager
-def opened(address: str, name: str) -> Iterator[tuple[Any, Any]]:
-    """The container and its video stream. FFmpeg's errors inside the block name the video."""
-    try:
-        with _open(address) as container:
-            cover = av.stream.Disposition.attached_pic
-            streams = [s for s in container.streams.video if not s.disposition & cover]
-            if not streams or streams[0].cctx is None:
-                raise HoikitError(f"{name}: has no video that can be decoded")
-            if streams[0].cctx.width * streams[0].cctx.height > MAX_PIXELS:
-                raise HoikitError(
-                    f"{name}: is over the limit of {MAX_PIXELS // 10**6} megapixels a frame"
-                )
-            streams[0].cctx.options = {"max_pixels": str(MAX_PIXELS)}
-            yield container, streams[0]
-    except av.FFmpegError as error:
-        reason = (
-            error.strerror if isinstance(error, OSError) else "is cut off, damaged, or not a video"
-        )
-        raise HoikitError(f"{name}: {reason}") from None
-
-
-def _open(address: str) -> Any:
-    if not is_camera(address):
-        options = {"protocol_whitelist": "file", "format_whitelist": _CONTAINERS}
-        return av.open(f"file:{Path(address).absolute()}", container_options=options)
-    if address.startswith("rtsp"):
-        return av.open(address, container_options={"rtsp_transport": "tcp"}, timeout=15)
-    number = address.removeprefix("camera:").removeprefix("/dev/video")
-    if sys.platform == "darwin":
-        return av.open(number, format="avfoundation", container_options={"framerate": "30"})
-    if sys.platform == "win32":
-        return av.open(number, format="vfwcap")
-    return av.open(f"/dev/video{number}", format="v4l2")
 
 
 def _packets(container: Any) -> Iterator[Any]:
@@ -73,6 +36,7 @@ def timed_frames(container: Any, stream: Any, name: str) -> Iterator[tuple[Fract
     """Each frame with its seconds since the first. A cut-off file fails after its last frame."""
     step = 1 / (stream.guessed_rate or Fraction(30))
     first, seconds, reached, damaged = None, -step, 0.0, False
+    longest = step  # a container need not say how long its last frame lasts
     for packet in _packets(container):
         if packet.pts is not None:
             reached = max(reached, float((packet.pts + (packet.duration or 0)) * packet.time_base))
@@ -89,9 +53,10 @@ def timed_frames(container: Any, stream: Any, name: str) -> Iterator[tuple[Fract
                 first = frame.pts if first is None else first
                 stated = (frame.pts - first) * stream.time_base
                 seconds = stated if stated > before else seconds
+            longest = max(longest, seconds - before)
             yield seconds, frame
     length = (container.duration or 0) / av.time_base
-    if damaged or seconds < 0 or 0 < reached < length - SLACK - step:
+    if damaged or seconds < 0 or 0 < reached < length - SLACK - longest:
         raise HoikitError(
             f"{name}: is cut off or damaged; its frames end at {max(float(seconds), 0):.2f} s"
         )
@@ -124,28 +89,35 @@ class Display:
 
 
 def decode(
-    address: str, name: str, short_side: int | None, stride: int, first: int
+    address: str, name: str, short_side: int | None, sampling: Sampling
 ) -> Generator[Frame, None, None]:
     with opened(address, name) as (container, stream):
-        show = Display(stream, short_side)
-        for number, (seconds, frame) in enumerate(timed_frames(container, stream, name)):
-            if number % stride == 0 and number >= first:
-                yield Frame(number, float(seconds), show(frame))
+        show, frames = Display(stream, short_side), timed_frames(container, stream, name)
+        yield from sampling.apply((float(s), partial(show, frame)) for s, frame in frames)
+
+
+def frames_from(path: str, start: float) -> Iterator[tuple[float, Callable[[], Photo]]]:
+    """The file's frames from this time since its first, each with its time."""
+    with opened(path, path) as (container, stream):
+        first, show = next(container.decode(stream), None), Display(stream)
+        origin = float(((first and first.pts) or 0) * stream.time_base)
+        first = None
+        with suppress(av.FFmpegError):
+            container.seek(round((origin + start) / stream.time_base), stream=stream)
+            first = next(frames := container.decode(stream), None)
+        if first and first.time is not None and 0 < first.time - origin <= start + ROUNDING:
+            for frame in chain([first], frames):
+                if frame.time - origin > start - ROUNDING:
+                    yield frame.time - origin, partial(show, frame)
+            return
+    with opened(path, path) as (container, stream):  # some containers cannot seek to a frame
+        show = Display(stream)
+        for time, frame in timed_frames(container, stream, path):
+            if time > start - ROUNDING:
+                yield float(time), partial(show, frame)
 
 
 def frame_at(path: str, seconds: float) -> Image.Image:
-    """The file's frame at this time since its first."""
-    with opened(path, path) as (container, stream):
-        first = next(container.decode(stream), None)
-        wanted = ((first and first.pts) or 0) * stream.time_base + Fraction(seconds)
-        container.seek(round(wanted / stream.time_base), stream=stream)
-        for frame in container.decode(stream):
-            if frame.time is None or frame.time > wanted + ROUNDING:
-                break
-            if frame.time > wanted - ROUNDING:
-                return Display(stream)(frame).pixels
-    with opened(path, path) as (container, stream):  # some containers cannot seek to a frame
-        for time, frame in timed_frames(container, stream, path):
-            if time > seconds - ROUNDING:
-                return Display(stream)(frame).pixels
+    for _, show in frames_from(path, seconds):
+        return show().pixels
     raise HoikitError(f"{path}: has no frame at {seconds:.2f} s")

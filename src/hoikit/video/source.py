@@ -6,15 +6,17 @@ import re
 import threading
 import time
 from collections import deque
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, suppress
+from functools import partial
 
 from PIL.Image import Image
 
 from hoikit.errors import HoikitError, require
 from hoikit.files import PathLike
-from hoikit.media import ImageSource, read_photo
+from hoikit.media import ImageSource, Photo, read_photo
 from hoikit.video.frames import Frame, is_camera
+from hoikit.video.sampling import Sampling
 
 AHEAD = 4  # frames that wait for the model
 
@@ -33,7 +35,7 @@ class Video:
         rate: float | None = None,
         live: bool = False,
     ) -> None:
-        require("video", "av", "trackers")
+        require("video", "av")
         if rate is not None and not 0 < rate < math.inf:
             raise HoikitError(f"a video's rate must be above 0, not {rate}")
         self._address = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
@@ -48,26 +50,32 @@ class Video:
         return self.name
 
     def frames(
-        self, short_side: int | None = None, stride: int = 1, first: int = 0
+        self, short_side: int | None = None, sampling: Sampling | None = None
     ) -> Generator[Frame, None, None]:
-        """Every `stride`th frame, upright. A file's start at `first` and shrink to `short_side`."""
-        if self._images is None:
-            from hoikit.video.decoding import decode
+        """Upright. A file's shrink to `short_side`."""
+        from hoikit.video.camera import watch_camera
+        from hoikit.video.decoding import decode
 
-            frames = decode(
-                self._address, self.name, short_side if self.is_file else None, stride, first
-            )
+        sampling = sampling or Sampling()
+        if self._images is not None:
+            frames = (frame for frame in sampling.apply(self._timed(self._images)))
+        elif self.is_file:
+            frames = decode(self._address, self.name, short_side, sampling)
         else:
-            frames = self._numbered(self._images, stride)
+            frames = watch_camera(self._address, self.name, sampling)
         return _read_ahead(frames, self.live)
 
-    def expected_frames(self, stride: int) -> int | None:
+    def expected_frames(self, sampling: Sampling) -> int | None:
         """About how many `frames` will give, where a file says."""
-        from hoikit.video.decoding import opened
+        from hoikit.video.containers import opened
 
         if self.is_file:
-            with suppress(HoikitError), opened(self._address, self.name) as (_, stream):
-                return -(-stream.frames // stride) or None
+            with suppress(HoikitError), opened(self._address, self.name) as (container, stream):
+                seconds = (container.duration or 0) / 1e6
+                count = (
+                    seconds * sampling.rate if sampling.rate else stream.frames / sampling.stride
+                )
+                return math.ceil(count) or None
         return None
 
     def frame_at(self, seconds: float) -> Image:
@@ -77,14 +85,13 @@ class Video:
             raise HoikitError(f"{self.name}: a camera keeps no frames; pass the image to draw on")
         return frame_at(self._address, seconds)
 
-    def _numbered(self, images: Iterable[ImageSource], stride: int) -> Generator[Frame, None, None]:
+    def _timed(self, images: Iterable[ImageSource]) -> Iterator[tuple[float, Callable[[], Photo]]]:
         start = None
         for number, image in enumerate(images):
             start = start or time.monotonic()
             clock = self.live and self.rate is None
             seconds = time.monotonic() - start if clock else number / (self.rate or 30)
-            if number % stride == 0:
-                yield Frame(number, seconds, read_photo(image))
+            yield seconds, partial(read_photo, image)
 
 
 def _read_ahead(frames: Generator[Frame, None, None], live: bool) -> Generator[Frame]:

@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
@@ -23,11 +23,14 @@ from hoikit.inference.tracking import Tracker
 from hoikit.outputs import DRAWING, Outputs, save_picture
 from hoikit.progress import track
 from hoikit.scene import Scene
-from hoikit.video import Video, is_camera
+from hoikit.video import Sampling, Video, is_camera
+from hoikit.video.sampling import REFRESH
 
 
 class DetectionJob:
     """Checks its paths when made, before a model takes seconds to load."""
+
+    share_kept = 1.0  # of the threshold, in a video's scenes
 
     def __init__(
         self,
@@ -38,12 +41,13 @@ class DetectionJob:
         *,
         boxes: Path | None = None,
         class_ids: str | None = None,
-        stride: int = 1,
+        sampling: Sampling | None = None,
         resume: bool = False,
         overwrite: bool = False,
     ) -> None:
         self.inputs, self.output, self.drawings, self.choices = inputs, output, drawings, choices
-        self.boxes, self.class_ids, self.stride, self.resume = boxes, class_ids, stride, resume
+        self.boxes, self.class_ids, self.resume = boxes, class_ids, resume
+        self.sampling = (sampling or Sampling()).checked()
         self.failures = Failures()
         self._journalled = output is not None and not is_stream(output)
         if not self._journalled and (resume or launch.processes() > 1):
@@ -57,10 +61,13 @@ class DetectionJob:
             inputs, paths, [choices.vocabulary, choices.phrase_file], *labels, choices.files()
         )
         self.outputs = Outputs(reads, overwrite)
-        self._write = predictions_file(output, self.outputs)
+        self._write = self._writer()
         if output is not None and self._journalled:
             self.outputs.check(journal_path(output, launch.rank()), JOURNAL)
         self._drawn = {} if drawings is None else self._plan_drawings(drawings, paths)
+
+    def _writer(self) -> Show:
+        return predictions_file(self.output, self.outputs)
 
     def _list_sources(self) -> list[Path | Video]:
         for name in [*self.inputs, self.boxes]:
@@ -68,7 +75,7 @@ class DetectionJob:
                 raise HoikitError(f"{name}: no such file or folder")
         errors: list[HoikitError] = []
         sources = []
-        for source in expand(self.inputs, errors.append):
+        for source in self._expand(errors.append):
             if is_utf8(str(source)):
                 sources.append(source if isinstance(source, Video) else Path(str(source)))
             else:
@@ -78,6 +85,9 @@ class DetectionJob:
         if errors and not sources:
             raise errors[-1]
         return sources
+
+    def _expand(self, on_error: Callable[[HoikitError], object]) -> Iterable[object]:
+        return expand(self.inputs, on_error)
 
     def _plan_drawings(self, folder: Path, paths: Sequence[Path]) -> dict[object, Path]:
         homes = {path.parent for path in paths} | {real(p).parent for p in paths if p.is_symlink()}
@@ -151,7 +161,8 @@ class DetectionJob:
             "--detector": other and pretrained.identity(os.fspath(other)),
             "--boxes": self.boxes and self.boxes.is_file() and file_digest(self.boxes),
             "--class-ids": self.class_ids,
-            "--stride": self.stride,
+            "--stride or --rate": self.sampling,
+            "command": self.share_kept,
             "--draw": self.drawings and digest(os.fsencode(real(self.drawings))),
         }
 
@@ -182,27 +193,31 @@ class DetectionJob:
         from hoikit.apps.batch.filming import filmed
 
         failures = len(self.failures)
-        seen = journal.count(video) if journal and video.is_file else 0
+        # Looks depend on one another within a period, so a job goes on from the start of its last.
+        sampling, seen, done, period = self.sampling, 0, 0, None
+        for scene in journal.scenes(video) if journal and video.is_file else ():
+            seen, done, now = seen + 1, (scene.frame or 0) + 1, (scene.time or 0) // REFRESH
+            if now != period or not sampling.rate:
+                sampling, period = sampling._replace(first=scene.frame or 0), now
 
         def watched() -> Iterator[Scene]:
             try:
                 tracker = journal.tracker(video) if journal else Tracker()
-                for scene in detector.watch(
-                    video, tracker, seen * self.stride, self.stride, self._boxes
-                ):
+                least = detector.threshold * self.share_kept
+                for scene in detector.watch(video, sampling, least, self._boxes, tracker, done):
                     if journal:
                         journal.add(video, scene, tracker)
                     yield scene
             except HoikitError as error:
                 self.failures(error)
 
-        total = video.expected_frames(self.stride)
+        total = video.expected_frames(sampling)
         scenes = track(watched(), Path(video.name).name, total and total - seen)
         if video.live:
             scenes = until_interrupted(scenes)
         if self.drawings is not None:
             scenes = chain(journal.scenes(video), scenes) if journal and seen else scenes
-            scenes = filmed(scenes, video, self._drawn[video], self.failures)
+            scenes = filmed(scenes, video, self._drawn[video], detector.threshold, self.failures)
         yield from scenes
         if journal and video.is_file and len(self.failures) == failures:
             journal.finish(video)

@@ -12,7 +12,7 @@ from msgspec import json, msgpack
 
 from hoikit.errors import HoikitError
 from hoikit.files import stamp
-from hoikit.inference.tracking import Memory, Sighting, Tracker
+from hoikit.inference.tracking import Tracker
 from hoikit.outputs import Kind
 from hoikit.scene import Scene
 
@@ -26,8 +26,8 @@ PRAGMA application_id = {int.from_bytes(_APPLICATION)};
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 CREATE TABLE IF NOT EXISTS options (name TEXT PRIMARY KEY, value TEXT);
-CREATE TABLE IF NOT EXISTS sources (name BLOB PRIMARY KEY, stamp TEXT, done INTEGER, memory BLOB);
-CREATE TABLE IF NOT EXISTS scenes (source BLOB, scene BLOB, sighting BLOB);
+CREATE TABLE IF NOT EXISTS sources (name BLOB PRIMARY KEY, stamp TEXT, done INTEGER, tracker BLOB);
+CREATE TABLE IF NOT EXISTS scenes (source BLOB, scene BLOB);
 CREATE INDEX IF NOT EXISTS scenes_of_source ON scenes (source);
 """
 
@@ -105,38 +105,29 @@ class Journal:
     def add(self, source: object, scene: Scene, tracker: Tracker | None = None) -> None:
         """A photo's scene, or a frame's with the tracker that has just seen it."""
         name = _name(source)
-        memory, sighting = (tracker.memory, tracker.sighting) if tracker else (None, None)
         with self._base:
             self._base.execute(
                 "INSERT INTO sources VALUES (?, ?, ?, ?) "
-                "ON CONFLICT (name) DO UPDATE SET memory = excluded.memory",
-                (name, _stamp(source), tracker is None, msgpack.encode(memory)),
+                "ON CONFLICT (name) DO UPDATE SET tracker = excluded.tracker",
+                (name, _stamp(source), tracker is None, msgpack.encode(tracker)),
             )
-            row = name, msgpack.encode(scene), msgpack.encode(sighting)
-            self._base.execute("INSERT INTO scenes VALUES (?, ?, ?)", row)
+            row = name, msgpack.encode(scene)
+            self._base.execute("INSERT INTO scenes (source, scene) VALUES (?, ?)", row)
 
     def finish(self, source: object) -> None:
         with self._base:
             self._base.execute("UPDATE sources SET done = 1 WHERE name = ?", [_name(source)])
 
     def scenes(self, source: object) -> Iterator[Scene]:
-        return self._column("scene", source, Scene)
-
-    def count(self, source: object) -> int:
-        query = "SELECT count(*) FROM scenes WHERE source = ?"
-        return self._base.execute(query, [_name(source)]).fetchone()[0]
+        query = "SELECT scene FROM scenes WHERE source = ? ORDER BY rowid"
+        for (packed,) in self._base.execute(query, [_name(source)]):
+            yield msgpack.decode(packed, type=Scene)
 
     def tracker(self, source: object) -> Tracker:
         """As it was after this video's last recorded frame."""
-        query = "SELECT memory FROM sources WHERE name = ?"
+        query = "SELECT tracker FROM sources WHERE name = ?"
         row = self._base.execute(query, [_name(source)]).fetchone()
-        memory = row and msgpack.decode(row[0], type=Memory)
-        return Tracker(self._column("sighting", source, Sighting), memory)
-
-    def _column(self, column: str, source: object, layout: type) -> Iterator[Any]:
-        query = f"SELECT {column} FROM scenes WHERE source = ? ORDER BY rowid"
-        for (packed,) in self._base.execute(query, [_name(source)]):
-            yield msgpack.decode(packed, type=layout)
+        return msgpack.decode(row[0], type=Tracker) if row else Tracker()
 
 
 def _name(source: object) -> bytes:

@@ -1,72 +1,154 @@
-"""From a video's scenes to intervals: who did what to what, and from when to when."""
+"""From a video's scenes to intervals: who did what, and from when to when."""
 
 import math
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 
 import msgspec
 
 from hoikit.errors import HoikitError
-from hoikit.scene import Scene
+from hoikit.scene import Box, Scene, Triplet
 
-GAP, SHORTEST = 0.5, 0.4  # seconds
+GAP, SHORTEST = 1.0, 0.4  # seconds
+WINDOW = 1.0  # seconds over which scores are pooled
+SHARE_KEPT = 0.5  # of the threshold that starts an event, for it to go on
+OFFLINE = "camera offline"
 
 
 class Event(msgspec.Struct):
     video: str
-    person_track: int
+    person_track: int | None  # None while a camera is offline
     verb: str
     object: str | None
     object_track: int | None
     start: float  # seconds
-    end: float  # when the first frame without it begins
+    end: float
     confidence: float  # its mean score
     phrase: str | None = None
+    peak: float | None = None  # when it scored highest
+    box: Box | None = None  # the person's, at that time
+    clock: str | None = None  # a camera's time at the start
+
+    @property
+    def text(self) -> str:
+        return self.phrase or " ".join(filter(None, (self.verb, self.object)))
 
 
 @dataclass
 class _Open:
     event: Event
-    frames: int = 0
     present: bool = True  # in the latest scene
+    started: bool = False  # its pooled score has reached the threshold
+    looks: int = 0
+    best: float = -1.0
+    recent: deque[tuple[float, float]] = field(default_factory=deque)  # times and scores
+    names: Counter[tuple[str, str | None]] = field(default_factory=Counter)
+    objects: Counter[int] = field(default_factory=Counter)
+
+    def add(self, triplet: Triplet, now: float, looks: int, threshold: float) -> None:
+        """`looks` is how many scenes the window holds. Those without it count as 0."""
+        event, score = self.event, _score(triplet)
+        self.present, self.looks, event.confidence = True, self.looks + 1, event.confidence + score
+        self.names[triplet.name] += 1
+        self.objects.update(
+            [triplet.object.track] if triplet.object and triplet.object.track else []
+        )
+        if score > self.best:
+            self.best, event.peak, event.box = score, now, triplet.person.box
+        self.recent.append((now, score))
+        while now - self.recent[0][0] >= WINDOW:
+            self.recent.popleft()
+        self.started |= sum(score for _, score in self.recent) / looks >= threshold
+
+    def closed(self) -> Event:
+        event = self.event
+        if self.names:
+            event.verb, event.object = max(self.names, key=lambda n: (bool(n[1]), self.names[n]))
+            event.object_track = max(self.objects, key=self.objects.__getitem__, default=None)
+            event.confidence = round(event.confidence / self.looks, 3)
+        event.start, event.end = round(event.start, 3), math.floor(event.end * 1000 + 0.1) / 1000
+        return event
 
 
-def find_events(
-    scenes: Iterable[Scene], *, gap: float = GAP, shortest: float = SHORTEST
-) -> Iterator[Event]:
-    """Each event once it has ended. Pauses up to `gap` are bridged, and short events dropped."""
+def _score(triplet: Triplet) -> float:
+    return 1.0 if triplet.score is None else triplet.score
+
+
+def _clock(scene: Scene, seconds: float) -> str | None:
+    if scene.clock is None:
+        return None
+    earlier = timedelta(seconds=(scene.time or 0) - seconds)
+    return (datetime.fromisoformat(scene.clock) - earlier).isoformat("T", "milliseconds")
+
+
+def check_durations(gap: float, shortest: float) -> None:
     if not (0 <= gap < math.inf and 0 <= shortest < math.inf):
         raise HoikitError(
             f"the gap and the shortest event are seconds from 0, not {gap} and {shortest}"
         )
+
+
+def find_events(
+    scenes: Iterable[Scene], *, gap: float = GAP, shortest: float = SHORTEST, threshold: float = 0
+) -> Iterator[Event]:
+    """Each event once it has ended. Pauses up to `gap` are bridged, and short events dropped.
+
+    An event needs a second in which its mean score reaches `threshold`, and lasts for as long as
+    its score is half of that. By default, all that the scenes list counts.
+    """
+    check_durations(gap, shortest)
     running: dict[tuple[object, ...], _Open] = {}
 
-    def advance(now: float, over: bool) -> Iterator[Event]:
+    def advance(edge: float, over: bool) -> Iterator[Event]:
+        """What the latest scene had lasts until `edge`."""
         for key, each in list(running.items()):
             if each.present:
-                each.event.end, each.present = now, False
-            if over or now - each.event.end > gap:
-                event = running.pop(key).event
-                if event.end - event.start >= shortest - 1e-6:
-                    event.start, event.end = round(event.start, 3), round(event.end, 3)
-                    event.confidence = round(event.confidence / each.frames, 3)
-                    yield event
+                each.event.end, each.present = edge, False
+            offline = each.event.person_track is None
+            if (over and not offline) or edge - each.event.end > gap * (not offline):
+                long = each.event.end - each.event.start >= shortest - 1e-6
+                if running.pop(key).started and (long or offline):
+                    yield each.closed()
 
-    video, now, step = None, 0.0, 0.0
+    def finish(edge: float) -> Iterator[Event]:
+        yield from advance(edge, over=True)
+        yield from advance(math.inf, over=True)
+
+    last, frame_length, times = None, 0.0, deque[float]()
     for scene in scenes:
-        if scene.time is None:
+        if (now := scene.time) is None:
             raise HoikitError(f"{scene.image}: is a photo, and events need a video")
-        if scene.image != video or scene.time < now:
-            yield from advance(now + step, over=True)
-            video, now = scene.image, scene.time
-        step, now = scene.time - now, scene.time
-        yield from advance(now, over=False)
-        for triplet in scene.resolved():
-            person, _, obj, score = triplet
-            if person.track is not None and (obj is None or obj.track is not None):
-                who = person.track, *triplet.name, obj.track if obj else None
-                event = Event(scene.image, *who, now, now, 0.0, triplet.phrase)
-                each = running.setdefault((*who, triplet.phrase), _Open(event))
-                each.event.confidence += 1 if score is None else score
-                each.frames, each.present = each.frames + 1, True
-    yield from advance(now + step, over=True)
+        if last and (scene.image != last.image or now < times[-1]):
+            yield from finish(times[-1] + frame_length)
+            last, frame_length, times = None, 0.0, deque()
+        edge = now
+        if last:  # a change is dated halfway through the frames that were not looked at
+            frames = (scene.frame or 0) - (last.frame or 0)
+            frame_length = (now - times[-1]) / max(frames, 1)
+            edge = times[-1] if scene.offline else (times[-1] + frame_length + now) / 2
+        yield from advance(edge, over=scene.offline)
+        last = scene
+        times.append(now)
+        while now - times[0] >= WINDOW:
+            times.popleft()
+
+        if scene.offline:
+            event = Event(
+                scene.image, None, OFFLINE, None, None, edge, now, 1.0, clock=_clock(scene, edge)
+            )
+            running.setdefault((), _Open(event, started=True)).present = True
+        best: dict[tuple[object, ...], Triplet] = {}
+        for triplet in sorted(scene.resolved(), key=_score):
+            if triplet.person.track is not None and _score(triplet) >= SHARE_KEPT * threshold:
+                best[triplet.person.track, triplet.phrase or triplet.name] = triplet
+        for key, triplet in best.items():
+            if key not in running:
+                who = scene.image, triplet.person.track, *triplet.name, None
+                running[key] = _Open(
+                    Event(*who, edge, now, 0.0, triplet.phrase, clock=_clock(scene, edge))
+                )
+            running[key].add(triplet, now, len(times), threshold)
+    if last:
+        yield from finish(times[-1] + frame_length)

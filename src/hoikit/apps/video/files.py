@@ -34,28 +34,34 @@ def _holds_events(path: Path) -> bool:
 EVENTS = Kind("events file", _holds_events)
 
 
+def _cells(event: Event) -> Iterable[object]:
+    box = event.box and " ".join(f"{value:g}" for value in event.box)
+    return (msgspec.structs.asdict(event) | {"box": box}).values()
+
+
 def write_events(events: Iterable[Event], path: PathLike | None, as_json: bool = False) -> None:
     """CSV or JSON by the name's ending, or to standard output (None)."""
     as_json = as_json if path is None else is_json(path)
-    rows = table(Event.__struct_fields__, map(msgspec.structs.astuple, events), path is not None)
+    rows = table(Event.__struct_fields__, map(_cells, events), path is not None)
     streams.save(json_array(events) if as_json else rows, path)
 
 
 def draw_timeline(events: Sequence[Event], path: PathLike) -> None:
-    """A row for each person, verb and object; the longest rows, if there are too many."""
+    """A row for each person and phrase or class; the longest rows, if there are too many."""
     rows: dict[str, list[Event]] = {}
     several = len({event.video for event in events}) > 1
-    for e in sorted(events, key=lambda e: (e.video, e.start, e.person_track)):
-        obj = f" {e.object} {e.object_track}" if e.object else ""
+    for e in sorted(events, key=lambda e: (e.video, e.start, e.person_track or 0)):
         video = f"{Path(e.video).name}: " if several else ""
-        what = e.phrase or e.verb + obj
-        rows.setdefault(f"{video}person {e.person_track} {what}", []).append(e)
+        who = f"person {e.person_track} " if e.person_track else ""
+        rows.setdefault(f"{video}{who}{e.text}", []).append(e)
     longest = sorted(rows, key=lambda name: sum(e.start - e.end for e in rows[name]))[:MOST_ROWS]
     names = [name for name in rows if name in longest]
     figure, axes = new_plot(9, 1.2 + 0.3 * len(names))
     for place, name in enumerate(names):
         spans = [(e.start, e.end - e.start) for e in rows[name]]
-        axes.broken_barh(spans, (place - 0.35, 0.7), color=f"C{rows[name][0].person_track % 10}")
+        axes.broken_barh(
+            spans, (place - 0.35, 0.7), color=f"C{(rows[name][0].person_track or 7) % 10}"
+        )
     axes.set_yticks(range(len(names)), [name[:70] for name in names], parse_math=False)
     axes.set(
         xlabel="seconds", xlim=(0, None), ylim=(max(len(names), 1) - 0.4, -0.6), axisbelow=True

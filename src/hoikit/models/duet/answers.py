@@ -94,11 +94,11 @@ class Answers:
             columns = self.general.head.support(people(self.general), self.differences).T
             support |= zip(self.details, columns, strict=True)
 
-        present, objects = pairs.box_scores[:count].astype(float), pairs.labels[pairs.pairs[:, 1]]
+        present, by_class = pairs.box_scores[:count].astype(float), pairs.by_class()
         linked, chances = {}, {}
         for clause, logit in logits.items():
             if names := self.links[clause]:
-                rows = np.isin(pairs.verbs, [verb for verb, _ in names]) & (objects == names[0][1])
+                rows = np.array([row for name in names for row in by_class[name]], int)
                 linked[clause] = found = pairs.where(rows)
                 best = np.zeros(count)
                 np.maximum.at(best, found.pairs[:, 0], found.scores)

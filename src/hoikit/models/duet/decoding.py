@@ -53,4 +53,11 @@ def decode(
 def no_pairs(features: Features) -> Prediction:
     rows = features.pairs[:0], np.array([], str), np.zeros(0)
     notes = (SATURATED,) if features.saturated else ()
-    return Prediction(features.boxes, features.labels, features.scores, *rows, notes)
+    return Prediction(
+        features.boxes,
+        features.labels,
+        features.scores,
+        *rows,
+        notes,
+        embeddings=features.box_embeddings,
+    )

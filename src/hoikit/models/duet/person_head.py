@@ -106,7 +106,7 @@ class PersonHead:
         return np.minimum(sigmoid(contrast + 2) / sigmoid(np.array(2)), 1)
 
     def presence_logits(self, images: np.ndarray) -> np.ndarray:
-        """(...,) that a person shows in images (..., E), at even prior odds."""
+        """(...,) that a person shows in images (..., E)."""
         presence = self.parameters.presence
         return dot(images.astype(np.float32), presence[None, :-1])[..., 0] + presence[-1]
 
