@@ -123,7 +123,7 @@ def calibrate(
     scorer: PersonScorer, labelled: Labelled, texts: list[str], targets: Array, kind: str
 ) -> None:
     """Each text is scored as if it were new: it has no probe, and is not among its competitors."""
-    prepared = scorer.head.texts(scorer.embed([person_caption(text) for text in texts]))
+    prepared = scorer.prepare(texts)
     weights = balanced(targets, ATTRIBUTE_PRIOR) if kind == "attribute" else np.ones_like(targets)
     for framing in Framing:
         people = labelled.cropped if framing == Framing.CROPPED else labelled.uncropped

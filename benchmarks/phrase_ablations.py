@@ -86,7 +86,8 @@ def main() -> None:
     predictor = hoikit.load().model.predictor
     scorer, labelled = predictor.person_scorer, embed_labelled(actions.scenes, predictor.extractor)
     everything, shipped = gather([(actions, labelled)], scorer), scorer.head.parameters
-    texts = scorer.embed([person_caption(text) for text in everything.texts])
+    captions = np.array([person_caption(text) for text in everything.texts])
+    texts = scorer.embed(captions.tolist())
 
     def unseen_map(variant: str, seed: int, split: int) -> float:
         torch.manual_seed(seed)
@@ -96,7 +97,9 @@ def main() -> None:
             shipped._replace(captions=bank.captions, groups=bank.groups), scorer.known
         )
         half = np.random.default_rng(seed).random(len(everything.targets)) < 0.5
-        logits = np.stack([head(people, head.texts(texts[~held])) for people in labelled[:2]])
+        logits = np.stack(
+            [head(people, head.texts(captions[~held], texts[~held])) for people in labelled[:2]]
+        )
         train = everything._replace(logits=logits, targets=everything.targets[:, ~held])
         train = train.where(half & train.targets.any(1))
         adapt, probes = VARIANTS[variant](head, train, texts[~held], texts[held])
@@ -105,7 +108,7 @@ def main() -> None:
         people = uncropped(
             ImageEmbeddings(inputs, inputs), np.array([0, 0, 1, 1]), np.zeros(len(inputs))
         )
-        scores = head(people, head.texts(texts[held]))
+        scores = head(people, head.texts(captions[held], texts[held]))
         scores += (inputs - shipped.mean) @ np.broadcast_to(probes, texts[held].shape).T
         ranked = np.take_along_axis(everything.targets[~half][:, held], np.argsort(-scores, 0), 0)
         ranks = [np.flatnonzero(column) + 1 for column in ranked.T]

@@ -57,7 +57,7 @@ def repeated(clip: Path, times: int, path: Path) -> Path:
 
 def cost(videos: list[tuple[Path, float, list[str]]]) -> float:
     """Seconds for a second of video, once the model is loaded and has seen each phrase."""
-    detector = hoikit.load(threshold=0.25)
+    detector = hoikit.load(threshold=0.4)
     for _ in range(2):
         start = time.perf_counter()
         for path, _, phrases in videos:

@@ -41,6 +41,7 @@ class Tracker(msgspec.Struct, array_like=True):
     count: int = 0
     thumbnail: list[int] = []
     change: float = 0.0
+    time: float = 0.0
     scores: dict[tuple[int, str, int], tuple[float, float]] = {}  # each pair's, and its time
 
     def __call__(
@@ -48,7 +49,7 @@ class Tracker(msgspec.Struct, array_like=True):
     ) -> tuple[Prediction, np.ndarray]:
         """The prediction with smoothed scores, and each box's track, or 0."""
         found, used = _merged(found)
-        cut, tracks = self._is_cut(picture), np.zeros(len(found.boxes) + 1, np.int64)
+        cut, tracks = self._is_cut(picture, now), np.zeros(len(found.boxes) + 1, np.int64)
         self.tracks = [track for track in self.tracks if now - track.time <= LOST]
         tracks[NO_OBJECT] = NO_OBJECT
         for label in np.unique(found.labels[used]).tolist():
@@ -78,8 +79,17 @@ class Tracker(msgspec.Struct, array_like=True):
         affinities = np.reshape(
             [_affinity(t, xyxy, looks, now, cut) for t in tracks], (-1, len(rows))
         )
-        confident = found.box_scores[rows] >= NEW_TRACK
-        for turn in (confident, ~confident):
+        whole = (
+            np.ones(len(rows), bool)
+            if looks is None
+            else _whole(xyxy, looks, found.box_scores[rows])
+        )
+        confident = whole & (found.box_scores[rows] >= NEW_TRACK)
+        if len(tracks) == confident.sum() == 1 and label == "person" and not cut:
+            affinities += (
+                2 * LEAST_AFFINITY
+            )  # the one person is the same, unless they look different
+        for turn in (confident, whole & ~confident):
             gains = (affinities - LEAST_AFFINITY).clip(min=0) * turn
             for index, column in zip(*linear_sum_assignment(gains, maximize=True), strict=True):
                 if gains[index, column]:
@@ -88,24 +98,19 @@ class Tracker(msgspec.Struct, array_like=True):
                     )
                     numbers[column], affinities[index] = tracks[index].number, 0
         for column in np.flatnonzero(confident & (numbers == 0)).tolist():
-            if looks is not None and _is_part(column, numbers > 0, xyxy, looks):
-                continue
             self.count = numbers[column] = self.count + 1
             self.tracks.append(track := Track(self.count, label, xyxy[column].tolist(), now))
             _update(track, xyxy[column], None if looks is None else looks[column], now)
         return numbers
 
-    def _is_cut(self, picture: Image.Image) -> bool:
+    def _is_cut(self, picture: Image.Image, now: float) -> bool:
         thumbnail = np.asarray(picture.resize((8, 8), Image.Resampling.BOX)).ravel()
         before, self.thumbnail = self.thumbnail, thumbnail.tolist()
         change = float(np.abs(np.subtract(before, thumbnail)).mean() / 255) if before else 0.0
-        cut = change > max(CUT, SURPRISE * self.change)
+        elapsed, self.time = min(now - self.time, 0.5), now  # more changes in more time
+        cut = change > max(CUT * (1 + 2 * elapsed), SURPRISE * self.change)
         self.change += (min(change, 2 * CUT) - self.change) / 4
         return cut
-
-
-def _cosines(looks: np.ndarray, other: np.ndarray) -> np.ndarray:
-    return (looks.astype(np.float32) * other).sum(1)
 
 
 def _affinity(
@@ -122,8 +127,11 @@ def _affinity(
     nearness = (np.exp(-((distances / spread) ** 2)) * ratios**0.25 + boxes.iou(box, xyxy)) / 2
     if looks is None or not track.embedding:
         return nearness * (not cut)
-    cosines = _cosines(looks, np.frombuffer(track.embedding, np.float16))
-    return nearness * (not cut) + APPEARANCE * (cosines - ALIKE)
+    cosines = (looks.astype(np.float32) * np.frombuffer(track.embedding, np.float16)).sum(1)
+    # A glimpse of a person does not look like the whole, so a difference then says little.
+    return nearness * (not cut) + APPEARANCE * (cosines - ALIKE) * np.where(
+        cosines > ALIKE, 1, ratios
+    )
 
 
 def _update(track: Track, box: np.ndarray, look: np.ndarray | None, now: float) -> None:
@@ -138,11 +146,13 @@ def _update(track: Track, box: np.ndarray, look: np.ndarray | None, now: float) 
     track.box, track.time = box.tolist(), now
 
 
-def _is_part(row: int, tracked: np.ndarray, xyxy: np.ndarray, looks: np.ndarray) -> bool:
-    """A detector may box a person twice, whole and in part."""
-    smaller = np.minimum(boxes.area(xyxy[row]), boxes.area(xyxy[tracked]))
-    nested = boxes.intersection(xyxy[row], xyxy[tracked]) > 0.8 * smaller
-    return bool((nested & (_cosines(looks[tracked], looks[row]) > 0.9)).any())
+def _whole(xyxy: np.ndarray, looks: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """(N,) False for a less certain repeat of a person, who is boxed whole and in part."""
+    areas, unsure = boxes.area(xyxy), np.minimum.outer(scores, scores) < 0.95
+    nested = boxes.intersection(xyxy[:, None], xyxy) > 0.8 * np.minimum.outer(areas, areas)
+    cosines = np.einsum("ae,be->ab", looks, looks, dtype=np.float32)
+    kept = boxes.suppress(nested & (cosines > np.where(unsure, ALIKE, 0.95)), scores)
+    return np.isin(np.arange(len(xyxy)), kept)
 
 
 def _names(found: Prediction) -> np.ndarray:

@@ -1,7 +1,7 @@
 """From a video's scenes to intervals: who did what, and from when to when."""
 
 import math
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -12,8 +12,8 @@ from hoikit.errors import HoikitError
 from hoikit.scene import Box, Scene, Triplet
 
 GAP, SHORTEST = 1.0, 0.4  # seconds
-WINDOW = 1.0  # seconds over which scores are pooled
-SHARE_KEPT = 0.5  # of the threshold that starts an event, for it to go on
+EVIDENCE = 0.15  # the excess over a threshold of 0.5, times seconds, that makes an event
+SHARE_KEPT = 0.8  # of the threshold that starts an event, for it to go on
 OFFLINE = "camera offline"
 
 
@@ -40,15 +40,15 @@ class Event(msgspec.Struct):
 class _Open:
     event: Event
     present: bool = True  # in the latest scene
-    started: bool = False  # its pooled score has reached the threshold
+    started: bool = False  # its evidence has been enough
+    evidence: float = 0.0
+    score: float = 0.0  # in the latest scene
     looks: int = 0
     best: float = -1.0
-    recent: deque[tuple[float, float]] = field(default_factory=deque)  # times and scores
     names: Counter[tuple[str, str | None]] = field(default_factory=Counter)
     objects: Counter[int] = field(default_factory=Counter)
 
-    def add(self, triplet: Triplet, now: float, looks: int, threshold: float) -> None:
-        """`looks` is how many scenes the window holds. Those without it count as 0."""
+    def add(self, triplet: Triplet, now: float) -> None:
         event, score = self.event, _score(triplet)
         self.present, self.looks, event.confidence = True, self.looks + 1, event.confidence + score
         self.names[triplet.name] += 1
@@ -57,10 +57,13 @@ class _Open:
         )
         if score > self.best:
             self.best, event.peak, event.box = score, now, triplet.person.box
-        self.recent.append((now, score))
-        while now - self.recent[0][0] >= WINDOW:
-            self.recent.popleft()
-        self.started |= sum(score for _, score in self.recent) / looks >= threshold
+        self.score = score
+
+    def weigh(self, seconds: float, threshold: float) -> None:
+        """A cumulative sum (CUSUM): a high score needs a moment, and a low one longer."""
+        self.evidence = max(self.evidence + (self.score - threshold) * seconds, 0)
+        self.started |= self.evidence >= 4 * EVIDENCE * threshold * (1 - threshold) - 1e-9
+        self.score = 0.0
 
     def closed(self) -> Event:
         event = self.event
@@ -95,8 +98,8 @@ def find_events(
 ) -> Iterator[Event]:
     """Each event once it has ended. Pauses up to `gap` are bridged, and short events dropped.
 
-    An event needs a second in which its mean score reaches `threshold`, and lasts for as long as
-    its score is half of that. By default, all that the scenes list counts.
+    An event needs scores above `threshold` for long enough, and lasts for as long as they are
+    nearly that high. By default, all that the scenes list counts.
     """
     check_durations(gap, shortest)
     running: dict[tuple[object, ...], _Open] = {}
@@ -104,6 +107,7 @@ def find_events(
     def advance(edge: float, over: bool) -> Iterator[Event]:
         """What the latest scene had lasts until `edge`."""
         for key, each in list(running.items()):
+            each.weigh(edge - since, threshold)
             if each.present:
                 each.event.end, each.present = edge, False
             offline = each.event.person_track is None
@@ -114,25 +118,23 @@ def find_events(
 
     def finish(edge: float) -> Iterator[Event]:
         yield from advance(edge, over=True)
-        yield from advance(math.inf, over=True)
+        if () in running:
+            yield running.pop(()).closed()
 
-    last, frame_length, times = None, 0.0, deque[float]()
+    last, then, since, frame_length = None, 0.0, 0.0, 0.0
     for scene in scenes:
         if (now := scene.time) is None:
             raise HoikitError(f"{scene.image}: is a photo, and events need a video")
-        if last and (scene.image != last.image or now < times[-1]):
-            yield from finish(times[-1] + frame_length)
-            last, frame_length, times = None, 0.0, deque()
+        if last and (scene.image != last.image or now < then):
+            yield from finish(then + frame_length)
+            last, frame_length = None, 0.0
         edge = now
         if last:  # a change is dated halfway through the frames that were not looked at
             frames = (scene.frame or 0) - (last.frame or 0)
-            frame_length = (now - times[-1]) / max(frames, 1)
-            edge = times[-1] if scene.offline else (times[-1] + frame_length + now) / 2
+            frame_length = (now - then) / max(frames, 1)
+            edge = then if scene.offline else (then + frame_length + now) / 2
         yield from advance(edge, over=scene.offline)
-        last = scene
-        times.append(now)
-        while now - times[0] >= WINDOW:
-            times.popleft()
+        last, then, since = scene, now, edge
 
         if scene.offline:
             event = Event(
@@ -149,6 +151,6 @@ def find_events(
                 running[key] = _Open(
                     Event(*who, edge, now, 0.0, triplet.phrase, clock=_clock(scene, edge))
                 )
-            running[key].add(triplet, now, len(times), threshold)
+            running[key].add(triplet, now)
     if last:
-        yield from finish(times[-1] + frame_length)
+        yield from finish(then + frame_length)

@@ -49,9 +49,7 @@ class Answers:
         self.links = {c: pair_classes(c, seen) if seen is not None else [] for c in clauses}
         self.classes = Vocabulary(name for names in self.links.values() for name in names)
         self.fusion = {
-            c: own.head.parameters.fusion[
-                int(c.exact and c.link in (seen or ()) and not own.is_trained(c.text))
-            ]
+            c: own.head.parameters.fusion[: 2 if c.exact and c.link in (seen or ()) else 1]
             for c in clauses
             if self.links[c]
         }
@@ -102,8 +100,9 @@ class Answers:
                 linked[clause] = found = pairs.where(rows)
                 best = np.zeros(count)
                 np.maximum.at(best, found.pairs[:, 0], found.scores)
-                person_weight, pair_weight, shift = self.fusion[clause]
-                logit = person_weight * logit + pair_weight * pair_logits(best, present) + shift
+                # One fusion leans on each head, and either can make the case.
+                both = np.stack([logit, pair_logits(best, present), np.ones(count)])
+                logit = (self.fusion[clause] @ both).max(0)
             chances[clause] = sigmoid(logit) * support.get(clause, 1)
 
         parts = []

@@ -11,7 +11,7 @@ from hoikit.models import pixels
 from hoikit.models.encoders import Encoder, ImageEmbeddings
 
 CONFIDENT = 0.5  # a person's box score; below it, no answer of theirs can show by default
-SMALL = 0.08  # the share of the image below which a person is a few patches of it
+SMALL = 0.2  # the share of the image below which its embedding is more about the place than them
 MARGIN = 0.15  # around a crop
 
 

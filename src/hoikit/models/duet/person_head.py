@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from hoikit.language.grammar import DETERMINERS
 from hoikit.models.activations import log_odds, sigmoid, softmax
 from hoikit.models.duet.people import Framing, People
 from hoikit.models.folder import read_arrays, write_arrays
@@ -19,6 +20,7 @@ FILE = "people.safetensors"
 LOGIT_SCALE = 110.0  # about that of SigLIP
 SYNONYM = 0.8  # the centred cosine above which a phrase of the bank is the text itself
 NEIGHBOUR_SCALE = 20.0
+TOLERANCE = 3.0  # log-odds by which people who do the same may differ
 
 
 class Parameters(NamedTuple):
@@ -27,7 +29,7 @@ class Parameters(NamedTuple):
     activity: np.ndarray  # (framings, 2) slope and shift
     attribute: np.ndarray  # (framings, 4) a slope for each view, and a shift
     presence: np.ndarray  # (E + 1,) a linear probe, with its bias, for whether anybody shows
-    fusion: np.ndarray  # (2, 3) with the pair head, for other classes and for those it has seen
+    fusion: np.ndarray  # (2, 3) with the pair head: for any class, and for those it has seen
     mean: np.ndarray  # (E,) of people's embeddings; probes leave the average person's logits alone
     trained: np.ndarray  # (K,) the texts that have a linear probe
     probes: np.ndarray  # (K, E)
@@ -54,14 +56,19 @@ def dot(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return np.einsum("...e,te->...t", left, right)
 
 
+def _content_words(caption: str) -> set[str]:
+    return {*caption.rstrip(".").split()} - DETERMINERS - {"something"}
+
+
 class PersonHead:
     def __init__(self, parameters: Parameters, embeddings: Mapping[str, np.ndarray]) -> None:
-        def group(*names: str) -> np.ndarray:
-            captions = parameters.captions[np.isin(parameters.groups, names)].tolist()
-            return np.array([embeddings[caption] for caption in captions], np.float32)
-
-        self.parameters, self.activities = parameters, group("everyday", "activities")
-        self.everyday, self.attributes = group("everyday"), group("attributes")
+        kinds = parameters.groups == "attributes"
+        activities, attributes = (parameters.captions[kind].tolist() for kind in (~kinds, kinds))
+        self.activities, self.attributes = (
+            np.array([embeddings[caption] for caption in captions], np.float32)
+            for captions in (activities, attributes)
+        )
+        self.parameters, self._words = parameters, list(map(_content_words, activities))
         self.centre = np.vstack([self.activities, self.attributes]).mean(0)
 
     def cosines(self, texts: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -69,19 +76,45 @@ class PersonHead:
         left, right = (each - self.centre for each in (texts, others))
         return dot(*(each / np.linalg.norm(each, axis=1, keepdims=True) for each in (left, right)))
 
-    def texts(self, embeddings: Sequence[np.ndarray]) -> Texts:
-        texts = np.array(embeddings, np.float32).reshape(-1, len(self.centre))
-        near = self.cosines(texts, np.vstack([self.everyday, self.attributes]))
-        share = softmax(NEIGHBOUR_SCALE * near)[:, : len(self.everyday)].sum(1)
-        return Texts(texts, self.cosines(texts, self.activities) < SYNONYM, share)
+    def texts(self, captions: Sequence[str], embeddings: np.ndarray) -> Texts:
+        """An activity is no competitor of a text that means it: "eating" of "eating soup"."""
+        near, count = (
+            self.cosines(embeddings, np.vstack([self.activities, self.attributes])),
+            len(self.activities),
+        )
+        share = softmax(NEIGHBOUR_SCALE * near)[:, :count].sum(1)
+        implied = [[each <= own for each in self._words] for own in map(_content_words, captions)]
+        return Texts(
+            embeddings,
+            (near[:, :count] < SYNONYM) & ~np.reshape(implied, (-1, count)).astype(bool),
+            share,
+        )
 
     def activity_logits(self, people: People, texts: Texts) -> np.ndarray:
         """(N, T) each text's log-odds in a softmax with the bank's activities, uncalibrated."""
-        blended = LOGIT_SCALE * people.blended()
-        bank = dot(blended, self.activities).astype(np.float64)
+        return self._against_bank(people.blended(), texts)
+
+    def bystander_logits(self, people: People, texts: Texts) -> np.ndarray:
+        """(N, T) 0 or less, for the people of one image.
+
+        The image lends its activity to everyone in it. Whoever shows it far less than another
+        person does, in their own crop or region, is looking on.
+        """
+        cropped = people.framings == Framing.CROPPED
+        own = self._against_bank(people.views[np.arange(len(cropped)), 1 + cropped], texts)
+        gaps = own - own[cropped if cropped.any() else ~cropped].max(0)
+        return (
+            texts.activity_share
+            * np.minimum(gaps + TOLERANCE, 0)
+            * (people.framings != Framing.ALONE)[:, None]
+        )
+
+    def _against_bank(self, embeddings: np.ndarray, texts: Texts) -> np.ndarray:
+        scaled = LOGIT_SCALE * embeddings
+        bank = dot(scaled, self.activities).astype(np.float64)
         top = bank.max(1, keepdims=True)
         competing = dot(np.exp(bank - top), texts.competitors.astype(np.float64)) + 1e-30
-        return dot(blended, texts.embeddings) - top - np.log(competing)
+        return dot(scaled, texts.embeddings) - top - np.log(competing)
 
     def attribute_logits(self, people: People, texts: Texts) -> np.ndarray:
         """(N, T, 3) by each view, uncalibrated."""

@@ -10,12 +10,13 @@ from hoikit import pretrained
 from hoikit.language.grammar import DETERMINERS
 from hoikit.language.phrases import person_caption
 from hoikit.models.duet.people import People
-from hoikit.models.duet.person_head import FILE, Parameters, PersonHead, dot
+from hoikit.models.duet.person_head import FILE, Parameters, PersonHead, Texts, dot
 from hoikit.models.encoders import Encoder
 from hoikit.models.encoders.text_cache import embed_texts
 from hoikit.models.folder import SHIPPED, read_arrays
 
 TEXTS = "phrases.safetensors"
+POSTURES = "sitting ", "standing ", "lying ", "kneeling ", "crouching ", "leaning "
 LARGE = SHIPPED["duet"] / "people-large.safetensors"
 
 
@@ -53,10 +54,16 @@ class PersonScorer:
         found = embed_texts(self.encoder, captions, self.known)
         return np.array([found[c] for c in captions], np.float32).reshape(-1, len(self.head.centre))
 
+    def prepare(self, texts: Sequence[str]) -> Texts:
+        captions = [person_caption(text) for text in texts]
+        return self.head.texts(captions, self.embed(captions))
+
     def is_trained(self, text: str) -> bool:
         return probe_key(text) in self.probe_rows
 
-    def logits(self, texts: Sequence[str]) -> Callable[[People], np.ndarray]:
+    def logits(
+        self, texts: Sequence[str], one_image: bool = True
+    ) -> Callable[[People], np.ndarray]:
         """-> (N, T), for texts that follow "a person". A probe corrects its own text's logit."""
         head, rows = self.head, [self.probe_rows.get(probe_key(text)) for text in texts]
         trained, probes = head.parameters.trained, np.zeros((len(rows), len(head.centre)), "f4")
@@ -64,5 +71,18 @@ class PersonScorer:
         for column, row in enumerate(rows):
             if row is not None:
                 spelled[column], probes[column] = trained[row], head.parameters.probes[row]
-        prepared = head.texts(list(self.embed([person_caption(text) for text in spelled])))
-        return lambda people: head(people, prepared) + dot(people.blended() - mean, probes)
+        # Sitting on the grass is no likelier than sitting, however much grass there is.
+        bounds = [text.partition(" ")[0] if text.startswith(POSTURES) else text for text in spelled]
+        columns = {text: column for column, text in enumerate(dict.fromkeys([*spelled, *bounds]))}
+        own, bound = ([columns[text] for text in each] for each in (spelled, bounds))
+        prepared = self.prepare(list(columns))
+
+        def score(people: People) -> np.ndarray:
+            logits = head(people, prepared)
+            if one_image:
+                logits = logits + head.bystander_logits(people, prepared)
+            return np.minimum(logits[:, own], logits[:, bound]) + dot(
+                people.blended() - mean, probes
+            )
+
+        return score

@@ -54,7 +54,7 @@ def gather(files: Sequence[tuple[Source, Labelled]], scorer: PersonScorer) -> Ex
                 if link.person == person and (meaning := meanings.get(normalise(link.verb))):
                     row[meaning[0]] = meaning[1]
             targets.append(row)
-    score = scorer.logits(list(texts.values()))
+    score = scorer.logits(list(texts.values()), one_image=False)
     views = [
         People(*map(np.concatenate, zip(*(labelled[n] for _, labelled in files), strict=True)))
         for n in (0, 1)
