@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,6 +18,8 @@ from hoikit import HoikitError, Instance, Interaction, Scene, tables
 from hoikit.media import read_photo
 from hoikit.models.detectors import Detections
 from hoikit.models.detectors.flipped import Flipped
+from hoikit.models.duet.everyday import Everyday
+from hoikit.models.prediction import Prediction
 
 BOXES = [
     Instance((2, 2, 40, 60), "person", 0.9),
@@ -152,6 +155,20 @@ def test_training_learns_a_planted_verb_without_an_object(trained, small, tmp_pa
             for model in (hoikit.load(trained("duet"), threshold=0), taught)
         )
         assert before == after
+
+
+def test_everyday_actions_are_one_a_person_and_repeat_no_pair():
+    texts = tables.phrases("everyday")
+    wanted = ["riding a horse", "feeding a horse", "cooking", "watching tv"]
+    logits = np.array([[9.0 * (text == each) - 4 for text in texts] for each in wanted])
+    everyday = Everyday(SimpleNamespace(logits=lambda _: lambda _: logits), 0.5)
+    xyxy = np.array(
+        [[0, 0, 30, 60], [30, 0, 60, 60], [0, 0, 2, 2], [72, 2, 92, 22]] + [[70, 0, 99, 30]] * 2
+    )
+    labels, rows = np.array(["person"] * 4 + ["horse", "tv"]), np.array([[0, 4], [1, 4]])
+    pairs = Prediction(xyxy, labels, np.ones(6), rows, np.array(["ride", "hold"]), np.full(2, 0.9))
+    named = everyday(None, np.ones(4), pairs, 99 * 60)
+    assert (named.pairs.tolist(), named.verbs.tolist()) == ([[1, -1]], ["feeding a horse"])
 
 
 def test_a_flipped_pass_averages_shared_boxes_and_doubts_the_rest():

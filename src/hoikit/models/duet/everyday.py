@@ -2,48 +2,51 @@
 
 import numpy as np
 
-from hoikit import tables
+from hoikit import boxes, tables
 from hoikit.language.objects import object_name
-from hoikit.language.phrases import gerund, person_caption
+from hoikit.language.phrases import gerund
 from hoikit.models.activations import sigmoid
 from hoikit.models.duet.people import People
 from hoikit.models.duet.person_scorer import PersonScorer
 from hoikit.models.prediction import Prediction
 from hoikit.vocabulary import NO_OBJECT
 
-MOST = 2  # for one person
-ALIKE = 0.45  # the centred cosine of two phrases of which only the likelier is named
+UNASKED = -1.2  # log-odds: the calibration takes a phrase to be true of one in 40, not one in 136
+TINY = 0.015  # the share of the image that three of the encoder's patches cover
 
 
 class Everyday:
     def __init__(self, scorer: PersonScorer, threshold: float) -> None:
-        self.texts, self.threshold = tables.phrases("everyday"), threshold
-        self.logits = scorer.logits(self.texts)
-        embeddings = scorer.embed([person_caption(text) for text in self.texts])
-        self.alike = scorer.head.cosines(embeddings, embeddings) > ALIKE
+        self.texts, self.threshold = np.array(tables.phrases("everyday")), threshold
+        self.logits = scorer.logits(self.texts.tolist())
 
-    def __call__(self, people: People, present: np.ndarray, pairs: Prediction) -> Prediction:
-        """Each person's likeliest few, but none that their pairs show already."""
-        scores = sigmoid(self.logits(people)) * present[:, None]
-        shown, rows = pairs.where(pairs.scores >= self.threshold), []
-        for person, left in enumerate(scores.copy()):
-            own = shown.where(shown.pairs[:, 0] == person)
-            for _ in range(MOST):
-                best = left.argmax()
-                left[self.alike[best]] = -1
-                if not _repeats(self.texts[best], own):
-                    rows.append((person, best))
-        persons, columns = np.array(rows, np.int64).reshape(-1, 2).T
-        return pairs._replace(
-            pairs=np.column_stack([persons, np.full(len(rows), NO_OBJECT)]),
-            verbs=np.array(self.texts)[columns],
-            scores=scores[persons, columns],
-        )
+    def __call__(
+        self, people: People, present: np.ndarray, pairs: Prediction, image_area: float
+    ) -> Prediction:
+        """Each person's likeliest, unless their pairs show it already, or they are on a screen."""
+        scores = sigmoid(self.logits(people) + UNASKED) * present[:, None]
+        best, xyxy = self.texts[scores.argmax(1)], pairs.boxes[: len(present)]
+        screens = pairs.boxes[(pairs.labels == "tv") & (pairs.box_scores >= 0.5)]
+        on_screen = boxes.intersection(xyxy[:, None], screens) > 0.95 * boxes.area(xyxy)[:, None]
+        shown = pairs.where(pairs.scores >= self.threshold)
+        named = [
+            person
+            for person in np.flatnonzero(
+                (boxes.area(xyxy) >= TINY * image_area) & ~on_screen.any(1)
+            )
+            if not _repeats(best[person], shown.where(shown.pairs[:, 0] == person))
+        ]
+        rows = np.array(named, np.int64)
+        ends = np.column_stack([rows, np.full_like(rows, NO_OBJECT)])
+        return pairs._replace(pairs=ends, verbs=best[rows], scores=scores.max(1)[rows])
 
 
 def _repeats(text: str, pairs: Prediction) -> bool:
-    """Whether it has the verb or the object of one of the pairs."""
-    words, objects = text.split(), pairs.labels[pairs.pairs[:, 1]].tolist()
-    verbs = {gerund(verb).partition(" ")[0] for verb in pairs.verbs.tolist()}
-    named = object_name(words[-1], objects) or words[0] in map(gerund, objects)
-    return bool(named) or (len(words) == 1 and words[0] in verbs)
+    """ "drink with cup" says "drinking", but "hold horse" does not say "feeding a horse"."""
+    words = text.split()
+    for verb, obj in pairs.by_class():
+        same_verb = gerund(verb).partition(" ")[0] == words[0]
+        same_object = bool(object_name(words[-1], [obj or ""])) or gerund(obj or "") == words[0]
+        if (same_verb and (same_object or len(words) == 1)) or (same_object and verb != "hold"):
+            return True
+    return False

@@ -107,7 +107,8 @@ class Predictor(prediction.Predictor):
                 return pairs
             xyxy, present = features.boxes[:count] / photo.scale, features.scores[:count]
             people = uncropped(features.person_embeddings(), xyxy, present)
-            return pairs.extended(everyday(people, scorer.head.verified(people, present), pairs))
+            verified = scorer.head.verified(people, present)
+            return pairs.extended(everyday(people, verified, pairs, photo.width * photo.height))
 
         return predict
 
