@@ -26,7 +26,7 @@ from hoikit.language.parsing import Parser
 from hoikit.language.phrases import person_caption
 from hoikit.media import read_photo
 from hoikit.models import pixels
-from hoikit.models.activations import sigmoid
+from hoikit.models.activations import sigmoid, softmax
 from hoikit.models.duet import person_head
 from hoikit.models.duet.answers import pair_classes, pair_logits
 from hoikit.models.duet.classes import Classes, prompts
@@ -51,6 +51,7 @@ Array = np.ndarray
 ATTRIBUTES = Path(__file__).parents[1] / "datasets/attributes/labels.csv"
 # How often an attribute is taken to be true where it is asked. It sets what a score of 0.5 means.
 ATTRIBUTE_PRIOR = 0.4
+RANK, ADAPTER_VARIANCE = 48, 20.0
 PRESENCE_VARIANCE, TEXT_WEIGHT = 100.0, 3.0
 SOMEBODY = (
     "a person, a man, a woman, a child, people, a person's hands, hands at work, a close-up of a "
@@ -95,7 +96,10 @@ def blank_parameters(dim: int, unseen: list[str]) -> person_head.Parameters:
         texts = [text for text in tables.phrases(group) if text not in unseen]
         captions += map(person_caption, texts)
         groups += [group] * len(texts)
-    zeros = (np.zeros(shape, np.float32) for shape in ((3, 2), (3, 4), dim + 1, (2, 3), dim))
+    zeros = (
+        np.zeros(shape, np.float32)
+        for shape in ((3, 2), (3, 4), (2, RANK, dim), dim + 1, (2, 3), dim)
+    )
     untrained = np.array([], str), np.zeros((0, dim), np.float32)
     return person_head.Parameters(np.array(captions), np.array(groups), *zeros, *untrained)
 
@@ -132,6 +136,28 @@ def calibrate(
         getattr(scorer.head.parameters, kind)[framing] = logistic(
             features[rows], targets[rows], weights[rows]
         )
+
+
+def fit_adapter(head: person_head.PersonHead, images: Array, texts: Array) -> Array:
+    """Draws each image embedding (N, E) to its phrase's (N, E), as PhraseHOI's distillation does.
+
+    The loss is a softmax over the whole bank, so that the map also suits phrases without labels.
+    """
+    bank = head.activities - head.activities.mean(0)
+    targets, rows = head.cosines(texts, head.activities).argmax(1), np.arange(len(images))
+    before = person_head.LOGIT_SCALE * images @ head.activities.T
+    inputs, shape = (images - head.parameters.mean) * ADAPTER_VARIANCE**0.5, (images.shape[1],) * 2
+
+    def loss(flat: Array) -> tuple[float, Array]:
+        errors = softmax(before + inputs @ flat.reshape(shape).astype(np.float32) @ bank.T)
+        cost = -np.log(errors[rows, targets].clip(min=1e-30)).sum()
+        errors[rows, targets] -= 1
+        return cost + flat @ flat / 2, (inputs.T @ (errors @ bank)).ravel() + flat
+
+    options = {"maxiter": 12, "maxcor": 4}
+    best = minimize(loss, np.zeros(shape).ravel(), jac=True, method="L-BFGS-B", options=options)
+    left, values, right = np.linalg.svd(best.x.reshape(shape) * ADAPTER_VARIANCE**0.5)
+    return np.stack([(left * values).T[:RANK], right[:RANK]]).astype(np.float32)
 
 
 def fit_presence(
@@ -285,6 +311,8 @@ def main() -> None:
             scorer, extractor, wide.scenes + actions.scenes[::-4], described.cropped
         )
         calibrate_fusion(predictor, scorer, actions, wide)
+        phrases = scorer.prepare(examples.texts).embeddings[examples.targets.argmax(1)]
+        parameters.adapter[:] = fit_adapter(scorer.head, examples.inputs[0], phrases)
         examples = gather([(actions, people)], scorer)
         with_probes(scorer, examples, DuetRecipe().action_variance).write(folder / person_head.FILE)
         write_arrays(folder / TEXTS, scorer.known)

@@ -13,7 +13,7 @@ from functools import partial
 
 import numpy as np
 import torch
-from person_head import blank_parameters
+from person_head import blank_parameters, fit_adapter
 from torch import nn
 from torch.nn import functional as F
 
@@ -69,10 +69,16 @@ def graph(head: PersonHead, train: Examples, seen: Array, unseen: Array) -> Vari
     return nn.Identity(), edges @ fit(train, head.parameters.mean, 100.0)
 
 
+def linear(head: PersonHead, train: Examples, seen: Array, _: Array) -> Variant:
+    head.parameters.adapter[:] = fit_adapter(head, train.inputs[0], seen[train.targets.argmax(1)])
+    return unchanged()
+
+
 VARIANTS = {
-    "Default": unchanged,
+    "The text alone": unchanged,
+    "Default: a linear adapter, distilled against the bank": linear,
     "ConsNet's consistency graph": graph,
-    "An adapter on the image embedding": partial(adapter, ""),
+    "A two-layer adapter, against the seen phrases": partial(adapter, ""),
     "With PhraseHOI's distillation": partial(adapter, "distillation"),
     "With its triplet loss": partial(adapter, "triplet"),
     "With its label composition": partial(adapter, "composition"),
@@ -94,7 +100,10 @@ def main() -> None:
         held = np.arange(len(texts)) % 4 == split
         bank = blank_parameters(1, np.array(everything.texts)[held].tolist())
         head = PersonHead(
-            shipped._replace(captions=bank.captions, groups=bank.groups), scorer.known
+            shipped._replace(
+                captions=bank.captions, groups=bank.groups, adapter=0 * shipped.adapter
+            ),
+            scorer.known,
         )
         half = np.random.default_rng(seed).random(len(everything.targets)) < 0.5
         logits = np.stack(

@@ -12,7 +12,7 @@ from hoikit.errors import HoikitError
 from hoikit.scene import Box, Scene, Triplet
 
 GAP, SHORTEST = 1.0, 0.4  # seconds
-EVIDENCE = 0.15  # the excess over a threshold of 0.5, times seconds, that makes an event
+EVIDENCE = 0.1  # the excess over a threshold of 0.5, times seconds, that makes an event
 SHARE_KEPT = 0.8  # of the threshold that starts an event, for it to go on
 OFFLINE = "camera offline"
 
@@ -113,6 +113,7 @@ def find_events(
             offline = each.event.person_track is None
             if (over and not offline) or edge - each.event.end > gap * (not offline):
                 long = each.event.end - each.event.start >= shortest - 1e-6
+                long &= each.looks > 1 or not shortest  # one look says nothing of how long
                 if running.pop(key).started and (long or offline):
                     yield each.closed()
 

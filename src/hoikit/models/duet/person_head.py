@@ -28,6 +28,7 @@ class Parameters(NamedTuple):
     groups: np.ndarray  # (B,) each one's group in `tables.phrases`
     activity: np.ndarray  # (framings, 2) slope and shift
     attribute: np.ndarray  # (framings, 4) a slope for each view, and a shift
+    adapter: np.ndarray  # (2, R, E) the factors of a residual map of the image embedding
     presence: np.ndarray  # (E + 1,) a linear probe, with its bias, for whether anybody shows
     fusion: np.ndarray  # (2, 3) with the pair head: for any class, and for those it has seen
     mean: np.ndarray  # (E,) of people's embeddings; probes leave the average person's logits alone
@@ -110,7 +111,8 @@ class PersonHead:
         )
 
     def _against_bank(self, embeddings: np.ndarray, texts: Texts) -> np.ndarray:
-        scaled = LOGIT_SCALE * embeddings
+        down, up = self.parameters.adapter
+        scaled = LOGIT_SCALE * embeddings + dot(dot(embeddings - self.parameters.mean, down), up.T)
         bank = dot(scaled, self.activities).astype(np.float64)
         top = bank.max(1, keepdims=True)
         competing = dot(np.exp(bank - top), texts.competitors.astype(np.float64)) + 1e-30

@@ -46,7 +46,8 @@ class PersonScorer:
             known = read_arrays(shipped / TEXTS) | known
         elif source != pretrained.SIGLIP_LARGE:  # only the calibration can carry over
             blank = np.zeros(encoder.embed_dim + 1, np.float32)
-            parameters = parameters._replace(mean=blank[:-1], presence=blank)
+            adapter = np.zeros((2, 0, encoder.embed_dim), np.float32)
+            parameters = parameters._replace(mean=blank[:-1], presence=blank, adapter=adapter)
         return cls(encoder, parameters.untrained(), known)
 
     def embed(self, captions: Sequence[str]) -> np.ndarray:
