@@ -101,7 +101,7 @@ def test_a_cache_that_cannot_be_written_still_answers(trained, tmp_path, monkeyp
     monkeypatch.setattr(cache.tempfile, "TemporaryFile", refuse)
     assert hoikit.search("ride horse", tmp_path, model=trained("duet")) == expected
     tiny.photo(2).save(tmp_path / "b.png")
-    assert len(hoikit.search("rides pony with horse", tmp_path, model=trained("duet"))) == 2
+    assert len(hoikit.search("yodels at horse", tmp_path, model=trained("duet"))) == 2
     assert {path: path.stat().st_mtime_ns for path in cache.stored_folder("").rglob("*")} == before
     assert caplog.text.count("nothing new is cached") == 1
 

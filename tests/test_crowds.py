@@ -33,7 +33,7 @@ def test_in_a_crowd_everyone_is_paired_with_the_nearest(trained):
     cups = [Instance((10 * n + 4, 5, 10 * n + 7, 9), "cup", 1 - n / 100) for n in range(60)]
     detector = hoikit.load(trained("duet"), threshold=0, phrases="hold cup")
     scene = detector.detect(tiny.photo(0, (600, 300)), boxes=people + cups)
-    pairs = {(round(t.person.box[0] / 10), int(t.object.box[0] / 10)) for t in scene.resolved()}
+    pairs = {(round(t.person.box[0] / 10), int(t.object.box[0] / 10)) for t in scene.triplets()}
     assert pairs >= {(n, n) for n in range(60)} and len(pairs) == 60 * 20
     with pytest.raises(HoikitError, match="1,020 people in one image are over the limit"):
         detector.detect(tiny.photo(0, (600, 300)), boxes=people * 17)

@@ -134,10 +134,12 @@ def test_a_detector_of_another_family(trained, model, tmp_path):
 
 def test_a_zero_shot_detector_finds_whatever_a_phrase_names(trained, tmp_path):
     with pytest.raises(HoikitError, match=r"cannot find 'wheelbarrow'.*--detector.*--boxes"):
-        hoikit.load(trained("duet")).detect(tiny.photo(1), phrases="push wheelbarrow")
+        hoikit.load(trained("duet")).detect(
+            tiny.photo(1), vocabulary=hoikit.Vocabulary([("push", "wheelbarrow")])
+        )
     detector = hoikit.load(trained("duet"), detector=tiny.owl(tmp_path), threshold=0)
     scene = detector.detect(tiny.photo(1), phrases="pushing a wheelbarrow")
-    assert {triplet.name for triplet in scene.resolved()} == {("push", "wheelbarrow")}
+    assert {triplet.name for triplet in scene.triplets()} == {("push", "wheelbarrow")}
 
 
 def test_another_detr_and_what_is_no_detector(trained, tiny_detr, tiny_bert):

@@ -38,7 +38,7 @@ def detector():
 
 
 def tie(scene):
-    return next(t for t in scene.resolved() if (t.verb, t.object.label) == ("wear", "tie"))
+    return next(t for t in scene.triplets() if (t.verb, t.object.label) == ("wear", "tie"))
 
 
 def test_the_shipped_head_is_small_and_has_the_default_vocabulary(detector):
@@ -64,14 +64,14 @@ def test_a_dark_or_blurred_photo_gives_the_same_pair(detector, light, blur):
 
 def test_among_three_people_and_their_bicycles_only_one_rides(detector, shared):
     scene = detector.detect(shared / "wide/images/000000472623.jpg", threshold=0)
-    rider = next(t for t in scene.resolved() if t.name == ("ride", "bicycle"))
+    rider = next(t for t in scene.triplets() if t.name == ("ride", "bicycle"))
     spare = [hoikit.Instance((x, 5, x + 90, 65), "bicycle") for x in (5, scene.width - 95)]
     people = [i for i in scene.instances if i.label == "person" and i.score > 0.8]
     options = {
         "boxes": [*people, rider.object, *spare],
         "threshold": detector.model.config.threshold,
     }
-    shown = list(detector.detect(scene.image, **options).resolved())
+    shown = list(detector.detect(scene.image, **options).triplets())
     assert len(people) >= 3 and len({t.verb for t in shown}) == len(shown) <= 6
     assert {(t.person.box, t.object.box) for t in shown} == {(rider.person.box, rider.object.box)}
 
@@ -96,11 +96,11 @@ def test_a_panorama_of_people_is_tiled_and_a_crowd_is_said_to_be_too_large(detec
     for left in (300, 2300, 4700):
         panorama.paste(portrait, (left, 0))
     ties = [
-        t.object.box[0] for t in detector.detect(panorama).resolved() if t.name == ("wear", "tie")
+        t.object.box[0] for t in detector.detect(panorama).triplets() if t.name == ("wear", "tie")
     ]
     np.testing.assert_allclose(sorted(ties), [522, 2522, 4922], atol=30)
     assert not caplog.messages
-    crowd = np.tile(portrait.resize((64, 75)), (9, 12, 1))
+    crowd = np.tile(portrait.resize((64, 75)), (10, 14, 1))
     detector.detect(crowd)
     assert "reached its limit" in caplog.text
 
@@ -168,7 +168,7 @@ def test_the_full_phrasehoi_trains_a_step(depth, tmp_path):
 @pytest.mark.parametrize("page", PAGES)
 def test_the_docs_examples_run(page, detector, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(hoikit, "load", lambda: detector, raising=False)
+    monkeypatch.setattr(hoikit, "load", lambda **_: detector, raising=False)
     (tmp_path / "photos").mkdir()
     for name in ("photo.jpg", "photos/a.jpg"):
         shutil.copy(PORTRAIT, name)

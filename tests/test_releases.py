@@ -22,9 +22,10 @@ def release(tmp_path, monkeypatch):
 @pytest.mark.parametrize("folder", ["duet", "consnet", "phrasehoi", "export"])
 def test_a_model_gives_the_scene_that_it_gave(folder):
     model = folder.replace("export", "duet")
-    phrases = ["ride horse", "hold cup", "feed horse"] if model == "duet" else None
+    classes = [("ride", "horse"), ("hold", "cup"), ("feed", "horse")]
+    vocabulary = hoikit.Vocabulary(classes) if model == "duet" else None
     device = "cpu" if folder == "export" else "torch-cpu"
-    detector = hoikit.load(Path(folder), device=device, threshold=0, phrases=phrases)
+    detector = hoikit.load(Path(folder), device=device, threshold=0, vocabulary=vocabulary)
     (stored,) = hoikit.read_scenes(f"{model}.jsonl")
 
     def table(scene):
@@ -36,6 +37,8 @@ def test_a_model_gives_the_scene_that_it_gave(folder):
 
     (names, scores), (then, expected) = table(detector.detect(stored.image)), table(stored)
     assert names == then != [] and scores == pytest.approx(expected, rel=2e-3, abs=1e-5)
+    if model == "duet":
+        assert detector.detect(stored.image, phrases="not smoking").interactions
 
 
 def test_a_scene_file_is_written_again_to_the_byte():

@@ -26,6 +26,10 @@ def detector(trained):
     return hoikit.load(trained("duet"), threshold=0)
 
 
+def only(phrase):
+    return hoikit.Vocabulary([phrase.split()])
+
+
 def ranking(scenes):
     best = ((s.image, s.interactions[0].score) for s in scenes if s.interactions)
     return {image: pytest.approx(score, rel=1e-3) for image, score in best}
@@ -40,7 +44,7 @@ def test_search_ranks_by_what_detection_would_say(trained, photos, model, phrase
     scores = [scene.interactions[0].score for scene in found]
     assert found and scores == sorted(scores, reverse=True)
     assert {s.image: s.interactions[0].score for s in found} == ranking(
-        detector.stream(photos, phrases=phrase)
+        detector.stream(photos, vocabulary=only(phrase))
     )
     assert sorted(photos.rglob("*")) == before
 
@@ -60,7 +64,9 @@ def test_the_index_follows_the_folder_and_a_new_phrase_reads_no_photo(
         assert found.update(errors.append) == 3 and "4.png" in str(errors[0])
         monkeypatch.setattr(index, "read_photo", None)
         result = {s.image: s.interactions[0].score for s in found.query()}
-    assert result == ranking(detector.stream(photos, phrases="feed horse", on_error=errors.append))
+    assert result == ranking(
+        detector.stream(photos, vocabulary=only("feed horse"), on_error=errors.append)
+    )
 
 
 def test_a_shortlist_bounds_the_photos_that_a_new_phrase_is_scored_on(
@@ -110,7 +116,7 @@ def test_search_and_training_take_any_detector(family, small, labels, trained, p
     loaded = hoikit.load(trained("duet"), detector=other, threshold=0)
     assert found and ranking(found) == {
         s.image: s.interactions[0].score
-        for s in loaded.stream(photos, phrases=phrase)
+        for s in loaded.stream(photos, vocabulary=only(phrase))
         if s.interactions
     }
     shutil.rmtree(other)  # the trained folder has its own copy

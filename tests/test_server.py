@@ -74,10 +74,10 @@ def test_every_client_gets_its_own_result(client, detector):
         (png(0)[:150], {}, 422, "a.png: .*truncated"),
         (b"text", {}, 422, "a.png: not an image"),
         (b"", {}, 422, "empty"),
-        (png(0), {"phrase": "push wheelbarrow"}, 422, "cannot find 'wheelbarrow'"),
+        (png(0), {"phrase": "dog riding a horse"}, 422, "about a dog"),
         (png(0), {"phrase": ["hold cup"] * 101}, 422, "at most 100"),
         (png(0), {"phrases": "hold cup"}, 422, "unknown field 'phrases'"),
-        (png(0), {"phrase": "ride hrose"}, 422, "did you mean 'horse'"),
+        (png(0), {"phrase": "x" * 201}, 422, "longer than 200"),
         (png(0), {"threshold": "nan"}, 422, "threshold"),
     ],
     ids=range(9),
@@ -152,7 +152,7 @@ def test_the_page(client, tmp_path):
 
         page.fill("#phrases", "holding a cup")
         page.click("#run")
-        expect(page.locator("#found")).to_contain_text("hold cup")
+        expect(page.locator("#found")).to_contain_text("holding a cup")
         expect(page.locator("#found")).not_to_contain_text("horse")
         with page.expect_download() as download:
             page.click("#download")

@@ -150,7 +150,7 @@ def _whole(xyxy: np.ndarray, looks: np.ndarray, scores: np.ndarray) -> np.ndarra
     """(N,) False for a less certain repeat of a person, who is boxed whole and in part."""
     areas, unsure = boxes.area(xyxy), np.minimum.outer(scores, scores) < 0.95
     nested = boxes.intersection(xyxy[:, None], xyxy) > 0.8 * np.minimum.outer(areas, areas)
-    cosines = np.einsum("ae,be->ab", looks, looks, dtype=np.float32)
+    cosines = np.einsum("ae,be->ab", looks, looks, dtype=float)
     kept = boxes.suppress(nested & (cosines > np.where(unsure, ALIKE, 0.95)), scores)
     return np.isin(np.arange(len(xyxy)), kept)
 

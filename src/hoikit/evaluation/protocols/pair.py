@@ -28,7 +28,7 @@ class Pair(Protocol):
             self.vocabulary = Vocabulary.load(options.vocabulary)
 
     def match(self, predictions: Predictions) -> Ranking:
-        found = predictions.known(self.truth, self.vocabulary.__contains__)
+        found = predictions.known(self.truth, lambda c: c[1] is None or c in self.vocabulary)
 
         def name(item: Class) -> str:
             return item[0] if self.by == "verb" else f"{item[0]} {item[1]}"
