@@ -84,6 +84,7 @@ images = st.lists(st.tuples(st.lists(row, max_size=5), st.lists(row, max_size=9)
 def test_the_arrays_agree_with_a_plain_loop(rows, shuffler, block):
     truth = [scene(n, *labels) for n, (labels, _) in enumerate(rows)] + [scene("last", ride())]
     predictions = [scene(n, *guesses) for n, (_, guesses) in enumerate(rows)]
+    predictions.append(scene("last", ride(0.5)))  # a file with no known class is refused
     shuffler.shuffle(predictions)
     verdicts = plain_verdicts(truth, predictions)
     verbs = [t.verb for item in truth for t in item.resolved() if t.object]

@@ -148,10 +148,10 @@ def _update(track: Track, box: np.ndarray, look: np.ndarray | None, now: float) 
 
 def _whole(xyxy: np.ndarray, looks: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """(N,) False for a less certain repeat of a person, who is boxed whole and in part."""
-    areas, unsure = boxes.area(xyxy), np.minimum.outer(scores, scores) < 0.95
+    areas, weaker = boxes.area(xyxy), np.minimum.outer(scores, scores)
     nested = boxes.intersection(xyxy[:, None], xyxy) > 0.8 * np.minimum.outer(areas, areas)
     cosines = np.einsum("ae,be->ab", looks, looks, dtype=float)
-    kept = boxes.suppress(nested & (cosines > np.where(unsure, ALIKE, 0.95)), scores)
+    kept = boxes.suppress(nested & (cosines > np.interp(weaker, [0.85, 1], [0.5, 0.95])), scores)
     return np.isin(np.arange(len(xyxy)), kept)
 
 
