@@ -1,6 +1,6 @@
 """Plot duet's pair mAP against its time a photo, for each preset.
 
-python benchmarks/presets.py val.jsonl docs/presets.png
+python benchmarks/presets.py val.jsonl presets.png
 """
 
 import argparse

@@ -40,9 +40,9 @@ def main() -> None:
     noisy = {
         Path(s.image).name
         for s in read_scenes(arguments.predictions)
-        if any(x.score >= threshold for x in s.interactions)
+        if any(x.score >= threshold for x in s.triplets())
     }
-    print(f"{len(empty - noisy)} of the {len(empty)} photos with no labelled pair show nothing")
+    print(f"{len(empty - noisy)} of the {len(empty)} photos with no labelled pair show none")
 
 
 if __name__ == "__main__":
