@@ -161,7 +161,7 @@ def test_the_page(client, tmp_path):
         assert len(scene.interactions) == page.locator("#found p").count()
         page.fill("#threshold", "1")
         expect(page.locator("#found li")).to_have_count(0)
-        page.fill("#phrases", "<b>bold</b>")
+        page.fill("#phrases", "dog riding a <b>bold</b>")
         page.click("#run")
         expect(page.locator("#status.failed")).to_be_visible()
         assert page.locator("img, #status *").count() == 1 and not problems
