@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from msgspec.structs import replace
 
-from hoikit import pretrained
 from hoikit.errors import HoikitError
 from hoikit.evaluation import evaluate
 from hoikit.files import atomic
@@ -24,7 +23,7 @@ from hoikit.models.encoders.text_cache import embed_texts
 from hoikit.models.folder import WEIGHTS, write_arrays, write_config
 from hoikit.runtime import open_backend
 from hoikit.scene import Scene
-from hoikit.training.job import Job, bundled, pinned, weights_of
+from hoikit.training.job import Job, bundled, weights_of
 from hoikit.training.jobs.duet.action_probes import action_verbs, gather, with_probes
 from hoikit.training.jobs.duet.people import embed_labelled
 from hoikit.training.jobs.duet.recipe import DuetRecipe
@@ -78,8 +77,7 @@ class ActionJob(Job):
         if sources.val and not any(any(scene.actions()) for scene in sources.val.scenes):
             raise HoikitError(f"{sources.val.path}: has no verb without an object to validate on")
         self.recipe, self.sources, self.start = recipe, sources, choose_start(recipe)
-        parts = pinned(recipe.features.detector), pretrained.pin(recipe.features.encoder)
-        self.features = replace(recipe.features, detector=parts[0], encoder=parts[1])
+        self.features = recipe.pinned_features()
         self.extractor, self.device = Extractor(self.features, open_backend(device)), device
 
     def collate(self, indices: np.ndarray, randoms: list[np.random.Generator]) -> Any:

@@ -11,7 +11,6 @@ import torch
 from msgspec.structs import replace
 from torch import Tensor
 
-from hoikit import pretrained
 from hoikit.errors import HoikitError
 from hoikit.models.duet import loss
 from hoikit.models.duet.classes import Classes, prompts
@@ -23,7 +22,7 @@ from hoikit.models.encoders.text_cache import embed_texts
 from hoikit.models.folder import WEIGHTS, write_arrays, write_config
 from hoikit.runtime import open_backend
 from hoikit.scene import Scene
-from hoikit.training.job import Job, bundled, pinned, warn_of_unfound, weights_of
+from hoikit.training.job import Job, bundled, warn_of_unfound, weights_of
 from hoikit.training.jobs.duet.actions import ActionJob, save_person_head
 from hoikit.training.jobs.duet.composition import Composition
 from hoikit.training.jobs.duet.cross_validation import CrossValidation
@@ -75,8 +74,7 @@ class DuetJob(Job):
         self.recipe, self.sources, self.start = recipe, sources, choose_start(recipe)
         if self.start and not self.start.config.samples:
             raise HoikitError(f"start: {self.start.name} was trained on no pair")
-        parts = pinned(recipe.features.detector), pretrained.pin(recipe.features.encoder)
-        self.features = replace(recipe.features, detector=parts[0], encoder=parts[1])
+        self.features = recipe.pinned_features()
         self.vocabulary = Vocabulary(name for name in sources.vocabulary if name[1] is not None)
         self.extractor = extractor = Extractor(self.features, open_backend(device))
         detector, encoder = extractor.detector, extractor.encoder

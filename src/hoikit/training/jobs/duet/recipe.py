@@ -2,11 +2,15 @@
 
 from typing import ClassVar
 
+from msgspec.structs import replace
+
+from hoikit import pretrained
 from hoikit.language.composition import CompositionSettings
 from hoikit.language.words import WordSettings
 from hoikit.models.duet.config import FeatureSettings, HeadSettings
 from hoikit.models.duet.loss import LossSettings
 from hoikit.settings import Share, Side, Weight
+from hoikit.training.job import pinned
 from hoikit.training.recipe import Recipe, Schedule
 
 
@@ -34,3 +38,7 @@ class DuetRecipe(Recipe, frozen=True, kw_only=True, tag="duet"):
     soft_nms: bool = True
     target_precision: Share = 0.78  # at the default threshold, on held-out photos
     part_keys: ClassVar = ("features.detector.source", "features.encoder", "words.source", "start")
+
+    def pinned_features(self) -> FeatureSettings:
+        detector, encoder = pinned(self.features.detector), pretrained.pin(self.features.encoder)
+        return replace(self.features, detector=detector, encoder=encoder)
