@@ -2,14 +2,13 @@
 
     python benchmarks/features.py labels.jsonl [--model DIR]... [--only PART]... [--photos 1000]
 
-The inputs are made from the labelled photos. The parts are photos, phrases, commands, server, index
-and data.
+The inputs are made from the labelled photos. The parts are photos, phrases, commands, server and
+data.
 """
 
 import argparse
 import itertools
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -29,7 +28,6 @@ from video import film, pan
 
 import hoikit
 from hoikit import cache
-from hoikit.apps.search import Index
 from hoikit.inference import detector as detecting
 from hoikit.media import read_photo
 from hoikit.runtime.openvino import OpenVinoBackend
@@ -102,29 +100,6 @@ def serve_rates(photos: list[Path]) -> tuple[float, ...]:
             server.terminate()
 
 
-def query_times(folder: Path, count: int) -> dict[str, float]:
-    """The worst case: every photo has the phrase's object. Its scores and looks are random."""
-    random, detector = np.random.default_rng(0), hoikit.load(device="cpu")
-    with Index(folder, detector, ("hold", "cup")) as index:
-        photo = read_photo(next(folder.iterdir()))
-        entry = index._entry(photo, (0, 0, photo.width, photo.height), *index._predict(photo))
-        obj, summary = max(entry.summaries.items(), key=lambda item: item[0] != "person")
-
-        def synthetic(number: int) -> tuple[str, str, Any]:
-            scores = random.random(len(summary.scores) // 4, np.float32).tobytes()
-            own = summary._replace(scores=scores, embedding=random.bytes(len(summary.embedding)))
-            return f"{number}.jpg", "", [entry._replace(summaries={obj: own})]
-
-        index.store.put(map(synthetic, range(count)))
-        times = {"GB": index.store.path.stat().st_size / 1e9}
-        for kind, verb in {"trained": "hold", "new": "admire"}.items():
-            index.name = verb, obj
-            index.query()
-            times[kind] = statistics.median(timed(index.query) for _ in range(3))
-    index.store.path.unlink()
-    return times
-
-
 class Parts:
     def __init__(self, arguments: argparse.Namespace, home: Path) -> None:
         self.arguments, self.home, self.models = arguments, home, ["duet", *arguments.model]
@@ -174,7 +149,7 @@ class Parts:
                 "the best of 3",
             )
             yield f"`export`: {name}", *command("export", "--model", model, "--output", export), ""
-        count, few = self.arguments.photos, self.folder("few", 20)
+        count = self.arguments.photos
         yield (
             f"`detect`: duet, {count:,} photos",
             *command("detect", self.folder("many", count)),
@@ -186,8 +161,6 @@ class Parts:
             *command("events", clip, "--draw", self.home / "drawn"),
             "",
         )
-        for state in ("not indexed", "indexed"):
-            yield f"`search`: 20 photos, {state}", *command("search", "hold cup", few), ""
         hoikit.write_scenes(self.scenes[:20], labels := self.home / "20.jsonl")
         yield (
             "`train duet`: 20 photos",
@@ -203,17 +176,6 @@ class Parts:
                 seconds,
                 None,
                 f"{library / seconds:.0%} of the library's rate",
-            )
-
-    def index(self) -> Iterator[Row]:
-        shutil.copy(self.one, self.folder("index", 0))
-        times, memory = apart(query_times, self.home / "index", count := self.arguments.indexed)
-        for kind in ("trained", "new"):
-            yield (
-                f"Python: a {kind} phrase in {count:,} photos",
-                times[kind],
-                memory,
-                f"a {times['GB']:.1f} GB index",
             )
 
     def data(self) -> Iterator[Row]:
@@ -234,14 +196,13 @@ class Parts:
 
 
 def main() -> None:
-    parts = ["photos", "phrases", "commands", "server", "index", "data"]
+    parts = ["photos", "phrases", "commands", "server", "data"]
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("labels", type=Path)
     parser.add_argument("--model", action="append", default=[], help="besides duet")
     parser.add_argument("--only", action="append", choices=parts)
     parser.add_argument("--photos", type=int, default=1000)
     parser.add_argument("--phrases", type=int, default=5000)
-    parser.add_argument("--indexed", type=int, default=100_000)
     arguments = parser.parse_args()
     print("| What | Seconds | Peak GB | Notes |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as home:

@@ -34,15 +34,15 @@ from hoikit.models.duet.decoding import decode, run_head
 from hoikit.models.duet.features import Extractor
 from hoikit.models.duet.inputs import Sample
 from hoikit.models.duet.people import CONFIDENT, Framing, People, cropped, uncropped
-from hoikit.models.duet.person_scorer import LARGE, TEXTS, PersonScorer
+from hoikit.models.duet.person_scorer import LARGE, PersonScorer
 from hoikit.models.duet.predictor import Predictor
+from hoikit.models.duet.teaching import fit_whitening, taught
 from hoikit.models.encoders.text_cache import embed_texts
-from hoikit.models.folder import SHIPPED, write_arrays
+from hoikit.models.folder import SHIPPED
 from hoikit.runtime.streams import in_streams
 from hoikit.scene import Instance, Scene
-from hoikit.training.jobs.duet.action_probes import gather, with_probes
+from hoikit.training.jobs.duet.action_labels import gather
 from hoikit.training.jobs.duet.people import Labelled, embed_labelled
-from hoikit.training.jobs.duet.recipe import DuetRecipe
 from hoikit.training.sources import Source, read_sources
 from hoikit.vocabulary import Class, Vocabulary
 
@@ -98,9 +98,9 @@ def blank_parameters(dim: int, unseen: list[str]) -> person_head.Parameters:
         groups += [group] * len(texts)
     zeros = (
         np.zeros(shape, np.float32)
-        for shape in ((3, 2), (3, 4), (2, RANK, dim), dim + 1, (2, 3), dim)
+        for shape in ((3, 2), (3, 4), (2, RANK, dim), dim + 1, (2, 3), dim, 0)
     )
-    untrained = np.array([], str), np.zeros((0, dim), np.float32)
+    untrained = np.array([], str), np.zeros((0, dim + 1), np.float32)
     return person_head.Parameters(np.array(captions), np.array(groups), *zeros, *untrained)
 
 
@@ -305,7 +305,7 @@ def main() -> None:
     described = embed_labelled(scenes[::step], extractor)
     calibrate(scorer, described, texts, targets[::step], "attribute")
     if args.large:
-        parameters.write(LARGE)
+        parameters._replace(adapter=parameters.adapter[:, :0]).write(LARGE)
     else:
         parameters.presence[:] = fit_presence(
             scorer, extractor, wide.scenes + actions.scenes[::-4], described.cropped
@@ -313,9 +313,11 @@ def main() -> None:
         calibrate_fusion(predictor, scorer, actions, wide)
         phrases = scorer.prepare(examples.texts).embeddings[examples.targets.argmax(1)]
         parameters.adapter[:] = fit_adapter(scorer.head, examples.inputs[0], phrases)
-        examples = gather([(actions, people)], scorer)
-        with_probes(scorer, examples, DuetRecipe().action_variance).write(folder / person_head.FILE)
-        write_arrays(folder / TEXTS, scorer.known)
+        whitening = fit_whitening(np.vstack([examples.inputs[0], described.cropped.blended()]))
+        scorer = PersonScorer(
+            scorer.encoder, parameters._replace(whitening=whitening), scorer.known
+        )
+        taught(scorer, gather([(actions, people)], scorer)).write(folder)
     fitted = ("activity", "attribute", "fusion")
     print(json.dumps({n: getattr(parameters, n).astype(float).round(2).tolist() for n in fitted}))
 

@@ -21,10 +21,12 @@ import hoikit
 from hoikit.evaluation.average_precision import plain_ap
 from hoikit.language.phrases import person_caption
 from hoikit.models.duet.people import uncropped
-from hoikit.models.duet.person_head import LOGIT_SCALE, PersonHead
+from hoikit.models.duet.person_head import LOGIT_SCALE
+from hoikit.models.duet.person_scorer import PersonScorer
+from hoikit.models.duet.teaching import Examples, taught
 from hoikit.models.encoders import ImageEmbeddings
 from hoikit.models.phrasehoi.loss import distillation, triplet_loss
-from hoikit.training.jobs.duet.action_probes import Examples, fit, gather
+from hoikit.training.jobs.duet.action_labels import gather
 from hoikit.training.jobs.duet.people import embed_labelled
 from hoikit.training.sources import read_sources
 
@@ -36,8 +38,9 @@ def unchanged(*_: object) -> Variant:
     return nn.Identity(), 0.0
 
 
-def adapter(term: str, head: PersonHead, train: Examples, seen: Array, _: Array) -> Variant:
+def adapter(term: str, scorer: PersonScorer, train: Examples, seen: Array, _: Array) -> Variant:
     """A residual map of the image embedding, trained by cross-entropy and one more `term`."""
+    head = scorer.head
     inputs, labels = torch.tensor(train.inputs[0]), torch.tensor(train.targets.argmax(1))
     texts, bank = torch.tensor(seen), torch.tensor(head.activities)
     neighbours = torch.tensor(np.argsort(-head.cosines(seen, head.activities))[:, 1:4].copy())
@@ -62,14 +65,15 @@ def adapter(term: str, head: PersonHead, train: Examples, seen: Array, _: Array)
     return lambda x: F.normalize(x + layers(x)), 0.0
 
 
-def graph(head: PersonHead, train: Examples, seen: Array, unseen: Array) -> Variant:
+def graph(scorer: PersonScorer, train: Examples, seen: Array, unseen: Array) -> Variant:
     """An unseen phrase takes its probe from its three nearest seen ones."""
-    cosines = head.cosines(unseen, seen)
+    cosines = scorer.head.cosines(unseen, seen)
     edges = cosines * (cosines >= np.sort(cosines)[:, -3:-2]) / 3
-    return nn.Identity(), edges @ fit(train, head.parameters.mean, 100.0)
+    return nn.Identity(), edges @ taught(scorer, train).probes(train.texts)[0]
 
 
-def linear(head: PersonHead, train: Examples, seen: Array, _: Array) -> Variant:
+def linear(scorer: PersonScorer, train: Examples, seen: Array, _: Array) -> Variant:
+    head = scorer.head
     head.parameters.adapter[:] = fit_adapter(head, train.inputs[0], seen[train.targets.argmax(1)])
     return unchanged()
 
@@ -99,19 +103,24 @@ def main() -> None:
         torch.manual_seed(seed)
         held = np.arange(len(texts)) % 4 == split
         bank = blank_parameters(1, np.array(everything.texts)[held].tolist())
-        head = PersonHead(
-            shipped._replace(
-                captions=bank.captions, groups=bank.groups, adapter=0 * shipped.adapter
-            ),
-            scorer.known,
+        blank = shipped._replace(
+            captions=bank.captions, groups=bank.groups, adapter=0 * shipped.adapter
         )
+        own = PersonScorer(scorer.encoder, blank.untrained(), scorer.known)
+        head, seen = own.head, np.array(everything.texts)[~held].tolist()
         half = np.random.default_rng(seed).random(len(everything.targets)) < 0.5
         logits = np.stack(
             [head(people, head.texts(captions[~held], texts[~held])) for people in labelled[:2]]
         )
-        train = everything._replace(logits=logits, targets=everything.targets[:, ~held])
+        train = Examples(
+            seen,
+            everything.inputs,
+            logits,
+            everything.targets[:, ~held],
+            everything.implied[:, ~held],
+        )
         train = train.where(half & train.targets.any(1))
-        adapt, probes = VARIANTS[variant](head, train, texts[~held], texts[held])
+        adapt, probes = VARIANTS[variant](own, train, texts[~held], texts[held])
         with torch.no_grad():
             inputs = adapt(torch.tensor(everything.inputs[0, ~half])).numpy()
         people = uncropped(

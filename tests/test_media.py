@@ -243,3 +243,13 @@ def test_an_unreadable_folder_is_reported_and_the_rest_are_found(tmp_path, monke
     assert refusal(locked).startswith(f"{locked}: ")
     with pytest.raises(HoikitError, match="locked: Permission denied"):
         list(find_images(locked))
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "P", "I;16"])
+def test_a_huge_photo_shrinks_as_it_is_read(tmp_path, monkeypatch, mode):
+    noise = np.random.default_rng(0).integers(0, 256, (301, 403, 4), np.uint8)
+    image = Image.fromarray(noise)
+    (image.convert("L") if mode == "I;16" else image).convert(mode).save(tmp_path / "a.png")
+    expected = read_photo(tmp_path / "a.png").pixels.reduce(2)
+    monkeypatch.setattr("hoikit.media.HUGE", 40_000)
+    assert read_photo(tmp_path / "a.png", 50)[:3] == (expected, 403, 301)

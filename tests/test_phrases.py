@@ -11,7 +11,6 @@ import pytest
 import tiny
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import Image
 
 import hoikit
 from hoikit import HoikitError, Instance, Interaction, Scene, tables
@@ -125,9 +124,7 @@ def dark_or_light(folder, numbers):
     scenes = []
     for number in numbers:
         light = number % 2
-        Image.fromarray(np.asarray(tiny.photo(number)) // 4 + 190 * light).save(
-            path := folder / f"{number}.png"
-        )
+        tiny.lit(number).save(path := folder / f"{number}.png")
         links = [Interaction(0, "glowing" if light else "not glowing", None)]
         scenes.append(Scene(str(path), 96, 64, [Instance((20, 12, 68, 46), "person")], links))
     hoikit.write_scenes(scenes, folder / "labels.jsonl")
@@ -161,7 +158,8 @@ def test_everyday_actions_are_one_a_person_and_repeat_no_pair():
     texts = tables.phrases("everyday")
     wanted = ["riding a horse", "feeding a horse", "cooking", "watching tv"]
     logits = np.array([[9.0 * (text == each) - 4 for text in texts] for each in wanted])
-    everyday = Everyday(SimpleNamespace(logits=lambda _: lambda _: logits), 0.5)
+    everyday = Everyday(SimpleNamespace(logits=len, probes=lambda _: (0, 0)), 0.5)
+    everyday.logits = lambda _: logits
     xyxy = np.array(
         [[0, 0, 30, 60], [30, 0, 60, 60], [0, 0, 2, 2], [72, 2, 92, 22]] + [[70, 0, 99, 30]] * 2
     )

@@ -2,41 +2,19 @@
 
 import io
 import json
-import os
 import re
-import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
-import httpx
 import msgspec
 import pytest
 import tiny
-import uvicorn
+from playwright.sync_api import expect
+from serving import HOSTILE, browsing, serving
 
 import hoikit
 from hoikit import HoikitError
 from hoikit.server import listen
-from hoikit.server.app import create_app
-
-HOSTILE = "<img src=x onerror=alert(1)>=1+1.png"
-
-
-@contextmanager
-def serving(detector, max_queue=32):
-    limits = {"max_upload_mb": 1, "max_queue": max_queue}
-    server = uvicorn.Server(uvicorn.Config(create_app(detector, **limits), log_level="error"))
-    with listen("127.0.0.1", 0) as listener:
-        thread = threading.Thread(target=server.run, args=([listener],))
-        address = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        thread.start()
-        try:
-            with httpx.Client(base_url=address, timeout=60, trust_env=False) as client:
-                yield client
-        finally:
-            server.should_exit = True
-            thread.join()
 
 
 @pytest.fixture(scope="module")
@@ -127,42 +105,59 @@ def test_the_schema_describes_the_scene_and_a_busy_port_is_named(client):
         listen("127.0.0.1", client.base_url.port)
 
 
-def test_the_page(client, tmp_path):
-    from playwright.sync_api import expect, sync_playwright
+def test_running_out_of_memory_is_the_servers_fault(client, monkeypatch):
+    def exhausted(_):
+        raise MemoryError
 
-    if not (chromium := os.environ.get("HOIKIT_CHROMIUM") or shutil.which("chromium")):
-        pytest.skip("no Chromium")
-    with sync_playwright() as driver:
-        page = driver.chromium.launch(executable_path=chromium).new_page()
-        requests, problems = [], []
-        page.on("request", lambda request: requests.append(request.url.removeprefix("blob:")))
-        page.on("pageerror", lambda error: problems.append(error))
-        page.goto(str(client.base_url))
-        expect(page.locator("#level")).to_have_text("0.01")
-        script = """([bytes, name]) => {
+    monkeypatch.setattr("hoikit.media._to_rgb", exhausted)
+    answer = client.post("/detect", files={"image": png(0)})
+    assert answer.status_code == 503 and "out of memory" in answer.text
+
+
+def test_the_page(client, tmp_path):
+    with browsing(client.base_url) as page:
+        expect(page.get_by_role("slider", name="Threshold")).to_have_value("0.01")
+        place = page.locator("#run").bounding_box()
+        script = """([bytes, names]) => {
             const data = new DataTransfer();
-            data.items.add(new File([new Uint8Array(bytes)], name));
+            for (const name of names) data.items.add(new File([new Uint8Array(bytes)], name));
             return data;
         }"""
-        dropped = page.evaluate_handle(script, [list(png(1)), HOSTILE])
+        dropped = page.evaluate_handle(script, [list(png(1)), [HOSTILE]])
         page.dispatch_event("#stage", "drop", {"dataTransfer": dropped})
         expect(page.locator("#status")).to_contain_text(f"in {HOSTILE}")
+        assert page.locator("#run").bounding_box() == place
+        assert page.locator("#photo").bounding_box()["width"] > 500
         page.locator("#found li").first.hover()
         expect(page.locator("#overlay g.lit")).to_have_count(1)
 
-        page.fill("#phrases", "holding a cup")
-        page.click("#run")
-        expect(page.locator("#found")).to_contain_text("holding a cup")
+        page.fill("#phrases", "holding a cup\ndog riding a <b>bold</b>")
+        dropped = page.evaluate_handle(script, [list(png(1)), ["one.png", "two.png"]])
+        page.dispatch_event("#stage", "drop", {"dataTransfer": dropped})
+        page.click("#next")
+        expect(page.locator("#status")).to_contain_text("in two.png, for “holding a cup”.")
+        expect(page.locator("#refused")).to_contain_text("<b>bold</b>")
         expect(page.locator("#found")).not_to_contain_text("horse")
         with page.expect_download() as download:
             page.click("#download")
-        download.value.save_as(tmp_path / "scene.jsonl")
-        (scene,) = hoikit.read_scenes(tmp_path / "scene.jsonl")
+        download.value.save_as(tmp_path / download.value.suggested_filename)
+        (scene,) = hoikit.read_scenes(tmp_path / "two.jsonl")
         assert len(scene.interactions) == page.locator("#found p").count()
         page.fill("#threshold", "1")
         expect(page.locator("#found li")).to_have_count(0)
-        page.fill("#phrases", "dog riding a <b>bold</b>")
-        page.click("#run")
-        expect(page.locator("#status.failed")).to_be_visible()
-        assert page.locator("img, #status *").count() == 1 and not problems
-        assert all(url.startswith(str(client.base_url)) for url in requests)
+        assert page.locator("img, #status *, #refused *").count() == 1
+
+        (tmp_path / "same.png").write_bytes(png(2))
+        for words, fail in {
+            "status 500": lambda route: route.fulfill(status=500, body="<html>"),
+            "does not answer": lambda route: route.abort(),
+        }.items():
+            page.route("**/detect", fail)
+            page.set_input_files("#file", tmp_path / "same.png")
+            expect(page.locator("#status.failed")).to_contain_text(words)
+
+        page.unroute("**/detect")
+        page.goto(f"{client.base_url}/docs")
+        page.set_input_files("input[name=image]", tmp_path / "same.png")
+        page.get_by_role("button", name="Send").first.click()
+        expect(page.locator("pre").first).to_contain_text('"image":"same.png"')

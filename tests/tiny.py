@@ -173,6 +173,22 @@ def photo(seed, size=(96, 64)):
     return Image.fromarray(blocks).resize(size, Image.Resampling.NEAREST)
 
 
+def video(path, codec="libx264"):
+    """Three seconds at four frames a second, with another photo each second."""
+    import av
+
+    with av.open(str(path), "w") as file:
+        stream = file.add_stream(codec, 4, width=96, height=64, pix_fmt="yuv420p")
+        for number in range(12):
+            file.mux(stream.encode(av.VideoFrame.from_image(photo(70 + number // 4))))
+        file.mux(stream.encode())
+
+
+def lit(number):
+    """Odd numbers give light photos, and even numbers dark ones."""
+    return Image.fromarray(np.asarray(photo(number)) // 4 + 190 * (number % 2))
+
+
 def dataset(folder, count=8, first=0):
     """Photos of people who ride horses and hold cups. The last one is empty."""
     (folder / "images").mkdir(parents=True)

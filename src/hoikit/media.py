@@ -1,6 +1,7 @@
 """Photos from files, PIL images and arrays, as upright 8-bit RGB."""
 
 import io
+import math
 import os
 import struct
 import threading
@@ -22,6 +23,7 @@ register_heif_opener()
 ImageSource = PathLike | Image.Image | np.ndarray | io.BytesIO
 
 MAX_PIXELS = 250_000_000  # the largest phone cameras make 200 megapixels
+HUGE = 25_000_000  # pixels beyond which a model gains nothing, even from a crop
 
 # Pillow reads many more formats, some by running another program. AVIF precedes HEIF because
 # they share a signature and pi-heif cannot decode AVIF.
@@ -74,7 +76,7 @@ def read_photo(source: ImageSource, short_side: int | None = None) -> Photo:
     """Decode to new upright RGB pixels, with anything transparent laid over white.
 
     Given `short_side`, a JPEG file is decoded at 1/2, 1/4 or 1/8 size where that leaves at least
-    so many pixels, which is several times faster.
+    so many pixels, which is several times faster. Any other huge file shrinks once it is decoded.
     """
     if isinstance(source, np.ndarray):
         with _blame("image array"):
@@ -95,7 +97,9 @@ def read_photo(source: ImageSource, short_side: int | None = None) -> Photo:
         if image.format == "TIFF":  # its decoder applies Pillow's pixel limit a second time
             with _pillow_settings():
                 image.load()
-        pixels = _upright(image, orientation).pixels
+        factor = min(image.size) // short_side if short_side else 1
+        factor = min(factor, math.ceil((image.width * image.height / HUGE) ** 0.5))
+        pixels = _upright(_reduced(image, factor) if factor > 1 else image, orientation).pixels
         # A JPEG's further pictures are previews and depth maps.
         return Photo(pixels, *size, image.format != "MPO" and getattr(image, "is_animated", False))
 
@@ -169,6 +173,8 @@ def _blame(name: str) -> Iterator[None]:
         raise HoikitError(f"{name}: not an image in a supported format, or damaged") from error
     except Image.DecompressionBombError as error:
         raise HoikitError(f"{name}: over the limit of {MAX_PIXELS // 10**6} megapixels") from error
+    except MemoryError as error:
+        raise HoikitError(f"{name}: there is not enough memory to decode it") from error
     except Exception as error:  # on damaged data, decoders raise nearly every built-in type
         raise HoikitError(f"{name}: {first_line(error)}") from error
 
@@ -214,6 +220,15 @@ def _upright(image: Image.Image, orientation: int) -> Photo:
         pixels = pixels.transpose(_TURNS[orientation])
     pixels.info = {}  # a leftover orientation would turn these pixels again
     return Photo(pixels, *pixels.size)
+
+
+def _reduced(image: Image.Image, factor: int) -> Image.Image:
+    """As RGB, strip by strip, since each whole copy of it would take up to a gigabyte."""
+    small, rows = Image.new("RGB", (-(-image.width // factor), -(-image.height // factor))), 64
+    for top in range(0, small.height, rows):
+        box = 0, top * factor, image.width, min((top + rows) * factor, image.height)
+        small.paste(_to_rgb(image.crop(box)).reduce(factor), (0, top))
+    return small
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:

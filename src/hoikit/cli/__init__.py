@@ -7,7 +7,7 @@ from glob import glob
 
 import typer
 
-from hoikit.cli import cache, data, deploy, detect, evaluate, events, language, train
+from hoikit.cli import cache, data, deploy, detect, evaluate, events, language, search, train
 from hoikit.errors import HoikitError, first_line
 
 app = typer.Typer(
@@ -18,7 +18,7 @@ app = typer.Typer(
 )
 app.command()(detect.detect)
 app.command()(events.events)
-app.command()(events.search)
+app.command()(search.search)
 app.command()(deploy.serve)
 app.command()(deploy.export)
 app.command()(train.train)

@@ -10,6 +10,12 @@ from hoikit.cli.options import Device, Model, show_table
 
 
 def serve(
+    folder: Annotated[
+        Path | None, typer.Argument(help="Photos and videos to search, correct and teach.")
+    ] = None,
+    marks: Annotated[
+        Path | None, typer.Option(help="The folder's file of marks. Default: in your data folder.")
+    ] = None,
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
     host: Annotated[str, typer.Option(help="0.0.0.0 lets other machines in.")] = "127.0.0.1",
     model: Model = "duet",
@@ -22,13 +28,17 @@ def serve(
     max_queue: Annotated[int, typer.Option(min=1, help="Requests held at one time.")] = 32,
     device: Device = "auto",
 ) -> None:
-    """Serve detection over HTTP, with a page to try it on."""
+    """Serve detection over HTTP, with a page for one photo or for a whole folder."""
     from hoikit import server
+    from hoikit.apps.library.marks import Marks
     from hoikit.inference import Detector
 
+    if marks and not folder:
+        raise typer.BadParameter("--marks needs a folder to serve")
+    kept = Marks(folder, marks) if folder else None
     with server.listen(host, port) as listener:
         loaded = Detector(options.choices(locals())).compiled()
-        server.serve(loaded, listener, max_upload_mb, max_queue)
+        server.serve(loaded, listener, max_upload_mb, max_queue, kept)
 
 
 def export(

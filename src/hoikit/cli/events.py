@@ -1,21 +1,12 @@
-"""hoikit events and hoikit search"""
+"""hoikit events"""
 
-import sys
-from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from hoikit.cli import options
-from hoikit.cli.options import Device, Model, show_table
-
-if TYPE_CHECKING:
-    from hoikit.scene import Scene
-
-
-def _show(scenes: Iterable["Scene"]) -> None:
-    show_table(["photo", "score"], [(s.image, s.interactions[0].score) for s in scenes])
+from hoikit.cli.options import Device, Model
 
 
 def events(
@@ -49,25 +40,4 @@ def events(
     report = Report(gap, shortest, output, as_json, timeline, clips)
     sampling = None if stride is None and rate is None else Sampling(stride or 1, rate)
     if run_events(inputs, options.choices(locals()), report, draw, sampling, resume, overwrite):
-        raise typer.Exit(1)
-
-
-def search(
-    phrase: Annotated[str, typer.Argument(help='Such as "person feed giraffe".')],
-    folder: Annotated[Path, typer.Argument(help="Searched with its sub-folders.")],
-    top: Annotated[int, typer.Option(min=1, help="How many photos to list.")] = 20,
-    threshold: Annotated[float, typer.Option(min=0, max=1, help="The least score.")] = 0,
-    output: Annotated[Path | None, typer.Option(help="Write the ranked scenes here.")] = None,
-    sheet: Annotated[Path | None, typer.Option(help="Save a contact sheet: .jpg or .png.")] = None,
-    model: Model = "duet",
-    detector: options.OtherDetector = None,
-    overwrite: options.Overwrite = False,
-    device: Device = "auto",
-) -> None:
-    """Rank a folder's photos by a phrase. A terminal gets a table; a pipe gets scenes."""
-    from hoikit.apps.search import SearchJob
-
-    job = SearchJob(folder, output, sheet, overwrite, options.choices(locals()))
-    job.run(phrase, top, threshold, _show if sys.stdout.isatty() and not output else None)
-    if job.failures:
         raise typer.Exit(1)

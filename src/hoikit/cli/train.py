@@ -12,7 +12,10 @@ from hoikit.cli.options import Device, OtherDetector
 
 def train(
     recipe: Annotated[str, typer.Argument(help="A model's name, or a recipe's name or YAML file.")],
-    data: Annotated[list[Path], typer.Option(help="One or more files of labelled photos.")],
+    data: Annotated[
+        list[Path],
+        typer.Option(help="Files of labelled photos, or for duet a folder of class folders."),
+    ],
     output: Annotated[Path, typer.Option(help="The new model folder.")],
     val: Annotated[Path | None, typer.Option(help="Labels to pick the best epoch with.")] = None,
     boxes_only: Annotated[

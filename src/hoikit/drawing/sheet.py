@@ -1,7 +1,7 @@
 """Several drawn scenes on one page."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont, ImageOps
@@ -16,7 +16,9 @@ CELL, CAPTION, MARGIN = (400, 300), 24, 8
 MOST_SCENES = 400
 
 
-def contact_sheet(scenes: Sequence[Annotations]) -> Image.Image:
+def contact_sheet(
+    scenes: Sequence[Annotations], frame_at: Callable[[str, float], Image.Image]
+) -> Image.Image:
     """The scenes in reading order, each above its number and its file's name."""
     if len(scenes) > MOST_SCENES:
         raise HoikitError(f"a contact sheet holds at most {MOST_SCENES} photos")
@@ -27,9 +29,11 @@ def contact_sheet(scenes: Sequence[Annotations]) -> Image.Image:
     pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(15)
     for place, scene in enumerate(scenes):
         x, y = MARGIN + place % columns * across, MARGIN + place // columns * down
-        small = draw(scene, ImageOps.contain(read_photo(scene.image, CELL[0]).pixels, CELL))
+        source = scene.image if scene.time is None else frame_at(scene.image, scene.time)
+        small = draw(scene, ImageOps.contain(read_photo(source, CELL[0]).pixels, CELL))
         sheet.paste(small, (x + (CELL[0] - small.width) // 2, y + CELL[1] - small.height))
         caption = f"{place + 1}. {printable(Path(scene.image).name)}"
+        caption += "" if scene.time is None else f" at {scene.time:.0f} s"
         pen.text((x + CELL[0] / 2, y + CELL[1] + 4), caption, INK, font, "ma")
     if not scenes:
         pen.text((sheet.width / 2, sheet.height / 2), "Nothing found", INK, font, "mm")

@@ -9,7 +9,7 @@ from typing import Self
 
 from hoikit import pretrained
 from hoikit.errors import HoikitError
-from hoikit.files import PathLike, stamp
+from hoikit.files import PathLike, file_digest, stamp
 from hoikit.inference.box_files import BoxFile, BoxSource, box_finder
 from hoikit.inference.opening import Choices, Phrases, open_model, phrase_list
 from hoikit.inference.panoramas import tiled
@@ -17,15 +17,18 @@ from hoikit.inference.queries import Queries
 from hoikit.inference.sources import Source, Sources, expand
 from hoikit.inference.tracking import Tracker
 from hoikit.inference.watching import predictions, tracked
+from hoikit.language.parsing import Phrase
 from hoikit.media import ImageSource, Photo, read_photo
 from hoikit.models.detectors import Detections, DetectorSettings, open_detector
 from hoikit.models.detectors.given import as_given, coco_name
+from hoikit.models.folder import model_files
 from hoikit.models.prediction import Prediction
+from hoikit.models.retrieval import Retriever
 from hoikit.runtime import open_backend
 from hoikit.runtime.streams import in_streams
 from hoikit.scene import Scene
 from hoikit.video import Sampling, Video
-from hoikit.vocabulary import Class, Vocabulary
+from hoikit.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
 
@@ -87,7 +90,7 @@ class Detector:
         if other and other.labels:
             self.labels = tuple(map(coco_name, other.labels))
         self.short_side = (other or model.predictor).short_side
-        self._queries = Queries(model.predictor, Vocabulary(model.config.vocabulary), self.labels)
+        self._queries = Queries(model.predictor, model.config, self.labels)
         self._box_file = lru_cache(maxsize=1)(self._read_box_file)  # for a loop over `detect`
         self.query = self._queries.read(choices.vocabulary, texts, self._queries.default)
         self.vocabulary = Vocabulary(self.query.classes)
@@ -188,9 +191,17 @@ class Detector:
     def _read_box_file(self, path: PathLike, class_ids: str | None, _: object = None) -> BoxFile:
         return BoxFile(path, class_ids, self._predictor.classify)
 
-    def parse(self, phrase: str) -> Class:
-        """The verb and the object that this model reads in a phrase, if it can score them."""
-        return self._queries.class_of(phrase)
+    def parse(self, phrase: str) -> Phrase:
+        """How this model reads a phrase. It raises if it cannot score it."""
+        return self._queries.answerable(phrase)
+
+    def retriever(self) -> Retriever:
+        if special := self._predictor.retriever():
+            return special
+        model, own = self.model, self._queries.prepare(self._queries.default, False)[0]
+        content = model.config, list(map(file_digest, model_files(model.folder)))
+        fingerprint = self._predictor.fingerprint, model.backend.fingerprint, content
+        return Retriever(self._predictor, own, fingerprint)
 
     def _describe(self, image: ImageSource, score: Scorer, least: float) -> Scene:
         path = os.fspath(image) if isinstance(image, str | os.PathLike) else ""

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,15 +9,13 @@ from hoikit import pretrained
 from hoikit.errors import HoikitError
 from hoikit.files import PathLike
 from hoikit.language.phrase_file import read_phrases
-from hoikit.models.folder import DETECTOR, find_model, model_class, read_config, read_manifest
+from hoikit.models.folder import find_model, model_class, model_files, read_config, read_manifest
 from hoikit.models.prediction import Predictor
 from hoikit.runtime import open_backend, resolve_device
 from hoikit.runtime.graph import Backend
 from hoikit.vocabulary import Vocabulary
 
 PRESETS = "fast", "default", "accurate"
-_MODEL_FILES = "*config.json", "export.json", "tokenizer.json", "*.safetensors", "*.onnx"
-
 
 Phrases = str | os.PathLike[str] | Sequence[str] | None
 
@@ -57,8 +54,7 @@ class Choices(NamedTuple):
     def files(self) -> Iterator[Path]:
         """Those on disk that the model and the detector stand for."""
         for folder in (find_model(self.model), Path(self.detector or os.devnull)):
-            for part, pattern in product((folder, folder / DETECTOR), _MODEL_FILES):
-                yield from sorted(part.glob(pattern))
+            yield from model_files(folder)
 
 
 def configure(choices: Choices) -> tuple[Path, Any]:

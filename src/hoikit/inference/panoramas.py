@@ -39,12 +39,13 @@ def views(photo: Photo) -> Iterator[tuple[Window, Photo]]:
 
 
 def tiled(predict: Callable[[Photo], Prediction], photo: Photo) -> Prediction:
-    parts = [(window, predict(view)) for window, view in views(photo)]
-    return parts[0][1] if len(parts) == 1 else _joined(parts)
+    return joined([(window, predict(view)) for window, view in views(photo)])
 
 
-def _joined(parts: Sequence[tuple[Window, Prediction]]) -> Prediction:
+def joined(parts: Sequence[tuple[Window, Prediction]]) -> Prediction:
     """Each person is answered for by one view, and each object keeps one box."""
+    if len(parts) == 1:
+        return parts[0][1]
     sizes = [len(found.boxes) for _, found in parts]
     origins, starts = np.repeat(np.arange(len(parts)), sizes), np.cumsum([0, *sizes])
     frames = np.array([window for window, _ in parts], np.float32)[origins]

@@ -10,6 +10,7 @@ from hoikit.errors import HoikitError
 from hoikit.files import PathLike
 from hoikit.language.objects import object_name
 from hoikit.language.parsing import Parser, Phrase
+from hoikit.models.folder import ModelConfig
 from hoikit.models.prediction import Predict, Predictor, unfindable
 from hoikit.vocabulary import Class, Vocabulary
 
@@ -27,14 +28,16 @@ class Query(NamedTuple):
 class Queries:
     """`labels` is what the detector finds: None if that is whatever a class names."""
 
-    def __init__(self, predictor: Predictor, own: Vocabulary, labels: Sequence[str] | None) -> None:
-        self._predictor, self._own, self._labels = predictor, own, labels
-        self.default = Query(own.classes, default=True)
+    def __init__(
+        self, predictor: Predictor, config: ModelConfig, labels: Sequence[str] | None
+    ) -> None:
+        self._predictor, self._seen, self._labels = predictor, config.seen, labels
+        self.default = Query(Vocabulary(config.vocabulary).classes, default=True)
         self.prepare = lru_cache(maxsize=8)(self._prepare)
 
     @cached_property
     def _parse(self) -> Parser:
-        return Parser(self._own, self._labels or ())
+        return Parser(self._seen, self._labels or ())
 
     def read(
         self, vocabulary: PathLike | Vocabulary | None, texts: Sequence[str] | None, default: Query
@@ -48,13 +51,19 @@ class Queries:
         phrases = tuple(map(self._parse, dict.fromkeys(texts)))
         return Query(tuple(link for phrase in phrases for link in phrase.links), phrases)
 
-    def class_of(self, text: str) -> Class:
-        """The verb and the object that a phrase consists of, if the model can score them."""
-        name = self._parse(text).name
-        reason = "it is not just a verb and an object" if name is None else None
-        if name is None or (reason := self._why_unscorable(name, given=False)):
-            raise HoikitError(f"cannot score {text!r} as a class: {reason}")
-        return name
+    def answerable(self, text: str) -> Phrase:
+        """The phrase, if the model can score it, without the links that cannot get a box."""
+        return self._answerable(self._parse(text), given=False)
+
+    def _answerable(self, phrase: Phrase, given: bool) -> Phrase:
+        findable = all(self._findable(link, given) for link in phrase.links)
+        if reason := self._predictor.why_unanswerable(phrase, findable):
+            raise HoikitError(f"cannot score {phrase.text!r}: {reason}")
+        clauses = (
+            c if c.link and self._findable(c.link, given) else c._replace(link=None)
+            for c in phrase.clauses
+        )
+        return phrase._replace(clauses=tuple(clauses))
 
     def _findable(self, name: Class, given: bool) -> bool:
         return given or not self._labels or name[1] in (None, *self._labels)
@@ -86,14 +95,10 @@ class Queries:
         """A vocabulary is scored as far as it can be, but each phrase must be."""
         phrases, refusals = [], []
         for phrase in asked:
-            findable = all(self._findable(link, given) for link in phrase.links)
-            if reason := self._predictor.why_unanswerable(phrase, findable):
-                refusals.append(f"cannot score {phrase.text!r}: {reason}")
-            clauses = (
-                c if c.link and self._findable(c.link, given) else c._replace(link=None)
-                for c in phrase.clauses
-            )
-            phrases.append(phrase._replace(clauses=tuple(clauses)))
+            try:
+                phrases.append(self._answerable(phrase, given))
+            except HoikitError as error:
+                refusals.append(str(error))
         if refusals:
             raise HoikitError("\n".join(refusals))
         links = Vocabulary(link for phrase in phrases for link in phrase.links)

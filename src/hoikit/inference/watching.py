@@ -38,7 +38,7 @@ def predictions(
         return marked[0].time // REFRESH, sampling.tick(marked[0].time) // 2
 
     with closing(video.frames(short_side, sampling)) as frames:
-        marked, latest = _changes(frames), None
+        marked, latest = changes(frames), None
         if sampling.rate and video.is_file:
             groups = (list(group) for _, group in groupby(marked, couple))
         else:
@@ -49,7 +49,8 @@ def predictions(
                 yield frame, latest if frame.photo else None
 
 
-def _changes(frames: Iterable[Frame]) -> Iterator[tuple[Frame, bool]]:
+def changes(frames: Iterable[Frame]) -> Iterator[tuple[Frame, bool]]:
+    """Each frame, and whether its picture differs from the one before."""
     before = None
     for frame in frames:
         yield frame, frame.photo is not before

@@ -15,7 +15,7 @@ from hoikit.files import PathLike, atomic, file_digest
 from hoikit.models import migration
 from hoikit.runtime.graph import Graph
 from hoikit.settings import Settings, Share
-from hoikit.vocabulary import Class
+from hoikit.vocabulary import Class, Vocabulary
 
 FORMAT = 2
 MODELS = ("duet", "consnet", "phrasehoi")
@@ -28,6 +28,11 @@ class ModelConfig(Settings, frozen=True, kw_only=True, tag_field="model"):
     format: int = FORMAT
     threshold: Share = 0.5  # the default score below which nothing is shown
     vocabulary: tuple[Class, ...]
+
+    @property
+    def seen(self) -> Vocabulary:
+        """The classes whose names win when a phrase is parsed."""
+        return Vocabulary(self.vocabulary)
 
     def resized(self, factor: float, exported: bool) -> Self:
         """With its networks' inputs so many times as large, as far as an export allows."""
@@ -69,6 +74,13 @@ def find_model(name: PathLike) -> Path:
         if not (Path(name) / part).is_file():
             raise HoikitError(f"{name}: is not a model folder: it has no {part}")
     return Path(name)
+
+
+def model_files(folder: Path) -> list[Path]:
+    """Those that its scores depend on."""
+    patterns = "*config.json", MANIFEST, "tokenizer.json", "*.safetensors", "*.onnx"
+    parts = folder, folder / DETECTOR
+    return [path for part in parts for each in patterns for path in sorted(part.glob(each))]
 
 
 def model_class(model: str, module: str, name: str) -> Any:

@@ -85,26 +85,11 @@ Predict = Callable[[Photo, Detections | None], Prediction]
 """A photo, and optionally boxes in place of its detector's -> the scores of one vocabulary."""
 
 
-class Retriever(Protocol):
-    """What lets search score a new class from features that were stored before it was asked."""
-
-    def extract(self, photo: Photo, given: Detections | None, objects: Sequence[str]) -> Arrays: ...
-
-    def scorer(self, vocabulary: Vocabulary) -> Callable[[Arrays], Prediction]: ...
-
-    def pair_embeddings(self, features: Arrays, found: Prediction) -> Mapping[str, np.ndarray]:
-        """For each object beside a person, the embedding (E,) of its likeliest pair."""
-
-    def class_embedding(self, name: Class) -> np.ndarray:
-        """(E,), whose product with those shortlists the photos."""
-
-
 class Predictor(Protocol):
     """The model protocol. A predictor is made from (folder, config, backend)."""
 
     short_side: int  # a photo need not be decoded any larger
     detector: ObjectDetector | None = None  # a one-stage model has none
-    retriever: Retriever | None = None
     fingerprint: object  # changes with any code or pretrained part that its scores depend on
 
     def why_unscorable(self, name: Class) -> str | None:
@@ -127,6 +112,10 @@ class Predictor(Protocol):
             return "this model scores only a verb with an object; duet takes any phrase"
         return self.why_unscorable(phrase.name) if findable else unfindable(phrase.name[1])
 
+    def retriever(self) -> Any:
+        """Its own kind of `Retriever`, if it has one."""
+        return None
+
     def prepare_phrases(self, phrases: Sequence[Phrase]) -> Predict:
         """By default, each is the class that it names."""
         names = [(phrase.text, phrase.name) for phrase in phrases if phrase.name]
@@ -143,8 +132,11 @@ class Predictor(Protocol):
         return answer
 
 
+ADVICE = (
+    " (use a zero-shot --detector such as google/owlvit-base-patch32, your own --boxes, "
+    "or `hoikit train detector`)"
+)
+
+
 def unfindable(obj: str | None) -> str:
-    return (
-        f"the detector cannot find {obj!r} (use a zero-shot --detector such as "
-        "google/owlvit-base-patch32, your own --boxes, or `hoikit train detector`)"
-    )
+    return f"the detector cannot find {obj!r}{ADVICE}"

@@ -5,12 +5,20 @@ import ipaddress
 from urllib.parse import urlsplit
 
 from fastapi import HTTPException
-from starlette.datastructures import Headers
+from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 UPLOAD_SECONDS = 120  # or a stalled client would hold its place in the queue for ever
 FORM_BYTES = 1 << 16  # allowed for the other fields, beside the photo
+POLICY = {
+    "Content-Security-Policy": (
+        "default-src 'self'; img-src 'self' blob: data:; media-src 'self' blob:; "
+        "frame-ancestors 'none'; base-uri 'none'"
+    ),
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
 
 
 class Gate:
@@ -23,18 +31,24 @@ class Gate:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
         posted = scope["method"] == "POST"
-        if refusal := self._refusal(Headers(scope=scope), posted):
+        if refusal := self._refusal(Headers(scope=scope), posted, scope["path"]):
             response = JSONResponse(
                 {"detail": refusal.detail}, refusal.status_code, refusal.headers
             )
             return await response(scope, receive, send)
         self.queued += posted
+
+        async def send_with_policy(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(POLICY)
+            await send(message)
+
         try:
-            await self.app(scope, self._limited(receive), send)
+            await self.app(scope, self._limited(receive) if posted else receive, send_with_policy)
         finally:
             self.queued -= posted
 
-    def _refusal(self, headers: Headers, posted: bool) -> HTTPException | None:
+    def _refusal(self, headers: Headers, posted: bool, path: str) -> HTTPException | None:
         host = headers.get("host", "")
         # Any web page that the user visits can send to loopback, under its own name or by a form.
         if self.local and not _is_loopback(host):
@@ -42,8 +56,9 @@ class Gate:
                 403, "this server answers only to localhost and loopback addresses"
             )
         # A browser says whether the page is ours, which holds behind a proxy that rewrites Host.
-        ours = headers.get("sec-fetch-site") == "same-origin"
-        if posted and not ours and headers.get("origin", f"://{host}").partition("://")[2] != host:
+        site = headers.get("sec-fetch-site", "none")
+        foreign = site != "none" or headers.get("origin", f"://{host}").partition("://")[2] != host
+        if (posted or path.startswith("/library")) and site != "same-origin" and foreign:
             return HTTPException(403, "pages from other sites may not use this server")
         if int(headers.get("content-length", 0)) > self.max_bytes:
             return self.too_large

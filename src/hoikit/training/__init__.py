@@ -31,10 +31,11 @@ def train(
     `recipe` is a model's name, a shipped recipe's name or a YAML file. `settings` changes it, as a
     mapping or as "key=value" texts. A duet starts from the shipped head, unless `start` is a
     trained folder or "scratch". `detector` replaces the recipe's. Returns a short report.
+    For duet, `data` may be a folder with a sub-folder of photos for each phrase.
     """
-    require("train", "lightning", "tensorboard", "yaml")
     from hoikit.runtime import resolve_device
     from hoikit.training import run
+    from hoikit.training.job import Job
     from hoikit.training.recipe import read_changes, resolve
     from hoikit.training.sources import read_sources
 
@@ -46,15 +47,20 @@ def train(
     settings = read_changes(settings) | ({} if start is None else {"start": os.fspath(start)})
     other = None if detector is None else os.fspath(detector)
     job_class, chosen = resolve(recipe, settings, device, sources.photo_count, epochs, other)
-    from hoikit.training.trainer import check_batch, fit  # slow, so only once the input is sound
+    if issubclass(task_class := job_class.task_for(sources), Job):
+        require("train", "lightning", "tensorboard")
+        from hoikit.training.trainer import (  # slow, so only once the input is sound
+            check_batch,
+            fit,
+        )
 
-    check_batch(chosen.schedule)
+        check_batch(chosen.schedule)
     if resume:
         run.check_unchanged(folder, chosen, sources)
-    job = job_class.create(chosen, sources, device)
+    job = task_class.create(chosen, sources, device)
     if leader and not resume:
         run.start(folder, chosen, sources)
-    best = fit(job, folder, job.sources.val, device) if job.size else {}
+    best = fit(job, folder, job.sources.val, device) if isinstance(job, Job) else {}
     report = {"model": str(folder)} | ({"best": best} if best else {})
     return report | job.save(folder) if leader else {}
 

@@ -5,7 +5,7 @@ import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from torch import Tensor, nn
 
 from hoikit import pretrained
+from hoikit.errors import HoikitError
 from hoikit.evaluation import evaluate
 from hoikit.files import atomic
 from hoikit.models.detectors import DetectorSettings
@@ -25,15 +26,30 @@ from hoikit.vocabulary import Vocabulary
 log = logging.getLogger(__name__)
 
 
-class Job(ABC):
+class Task(ABC):
+    """Makes a model folder. One that is no `Job` has no epochs, and needs no extra."""
+
     recipe: Any
     sources: Sources
-    network: nn.Module
-    size: int  # the number of samples; with none, there are no epochs to run
 
     @abstractmethod
     def __init__(self, recipe: Any, sources: Sources, device: str) -> None:
-        """Extract or find the frozen features, and build the network."""
+        """Extract or find the frozen features, and build any network."""
+
+    @classmethod
+    def create(cls, recipe: Any, sources: Sources, device: str) -> Self:
+        """With its first weights drawn from the seed, and blind to the unseen classes."""
+        torch.manual_seed(recipe.seed)
+        return cls(recipe, sources.without(recipe.unseen), device)
+
+    @abstractmethod
+    def save(self, folder: Path) -> dict[str, Any]:
+        """Write the model folder, and return what is worth reporting."""
+
+
+class Job(Task):
+    network: nn.Module
+    size: int  # the number of samples
 
     @classmethod
     @abstractmethod
@@ -46,10 +62,15 @@ class Job(ABC):
         return defaults
 
     @classmethod
-    def create(cls, recipe: Any, sources: Sources, device: str) -> "Job":
-        """The job with its first weights drawn from the seed, and blind to the unseen classes."""
-        torch.manual_seed(recipe.seed)
-        return cls(recipe, sources.without(recipe.unseen), device)
+    def task_for(cls, sources: Sources) -> type[Task]:
+        """Itself, unless these labels need less."""
+        for source in sources.photos + sources.boxes_only + ([sources.val] if sources.val else []):
+            if source.is_folder:
+                raise HoikitError(
+                    f"{source.path}: is a folder. Class folders teach phrases to duet, in a run "
+                    "without pairs; this one takes label files, such as labels.jsonl"
+                )
+        return cls
 
     def plan(self, random: np.random.Generator) -> list[np.ndarray]:
         """One epoch: the samples of each step. Every epoch has the same number of steps."""
@@ -65,10 +86,10 @@ class Job(ABC):
     def losses(self, batch: Any) -> dict[str, Tensor]:
         """Weighted terms, whose mean over the processes is the loss of their joint batch."""
 
-    def keep(self, checkpoint: dict[str, Any]) -> None:  # noqa: B027
+    def keep(self, checkpoint: dict[str, Any]) -> None:
         """Add to a checkpoint what neither the weights nor the recipe can give back."""
 
-    def restore(self, checkpoint: Mapping[str, Any]) -> None:  # noqa: B027
+    def restore(self, checkpoint: Mapping[str, Any]) -> None:
         """Take back what `keep` added."""
 
     def parameter_groups(self) -> list[dict[str, Any]]:
@@ -91,10 +112,6 @@ class Job(ABC):
 
         found = map(labelled, self.predict_val())
         return evaluate(val.scenes, found, vocabulary=val.vocabulary, least=1)["mean"]
-
-    @abstractmethod
-    def save(self, folder: Path) -> dict[str, Any]:
-        """Write the model folder, and return what is worth reporting."""
 
 
 def with_enough_epochs(recipe: Any, photos: int, least_seen: int) -> Any:

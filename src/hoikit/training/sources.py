@@ -14,6 +14,8 @@ from hoikit.evaluation.images import ImageIndex
 from hoikit.files import PathLike, digest
 from hoikit.media import image_size
 from hoikit.scene import Scene
+from hoikit.training.class_folders import read_class_folders
+from hoikit.video import is_video
 from hoikit.vocabulary import Class, Vocabulary
 
 
@@ -24,6 +26,7 @@ class Source(NamedTuple):
     scenes: list[Scene]
     vocabulary: Vocabulary
     hidden: list[np.ndarray]  # for each scene, pairs (K, 2, 4) that a zero-shot filter removed
+    is_folder: bool = False  # of class folders, which do not say who in a photo is meant
 
     @property
     def has_pairs(self) -> bool:
@@ -89,17 +92,20 @@ def read_sources(
 def _without(source: Source, unseen: set[Class], whole_pairs: bool) -> Source:
     scenes, hidden = zip(*(hold_out(s, unseen, whole_pairs) for s in source.scenes), strict=True)
     seen = Vocabulary(name for name in source.vocabulary if name not in unseen)
-    return Source(source.path, list(scenes), seen, list(hidden))
+    return source._replace(scenes=list(scenes), vocabulary=seen, hidden=list(hidden))
 
 
 def _read(path: PathLike, part: str, pixels: bool) -> Source:
     if Path(path).is_dir():
-        raise HoikitError(f"{path}: is a folder; training takes a label file, such as labels.jsonl")
+        scenes = read_class_folders(Path(path))
+        hidden = [np.zeros((0, 2, 4))] * len(scenes)
+        return Source(Path(path), scenes, Vocabulary.from_scenes(scenes), hidden, is_folder=True)
     scenes = list(read_scenes(path, part=part))
     if not scenes:
         raise HoikitError(f"{path}: holds no scenes")
     if pixels:
         ImageIndex(scenes, str(path), str)  # refuses an image that is listed twice
+    paired = any(any(scene.triplets()) for scene in scenes)
     for scene in scenes:
         size = stated = scene.width, scene.height
         if pixels and not Path(scene.image).is_file():
@@ -107,7 +113,10 @@ def _read(path: PathLike, part: str, pixels: bool) -> Source:
                 f"{path}: the image {scene.image} is missing; "
                 "pass labels that have no photos as --boxes-only"
             )
-        if pixels and (size := image_size(scene.image)) != stated and any(stated):
+        if pixels and scene.time is not None and is_video(scene.image):
+            if part != "train" or paired:
+                raise HoikitError(f"{path}: {scene.image}: only phrases are learnt from video")
+        elif pixels and (size := image_size(scene.image)) != stated and any(stated):
             raise HoikitError(
                 f"{path}: {scene.image} is {size[0]} x {size[1]} when upright, "
                 f"but is labelled as {scene.width} x {scene.height}"

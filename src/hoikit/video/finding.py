@@ -14,10 +14,14 @@ SUFFIXES = ".mp4 .m4v .mov .mkv .webm .avi .mpg .mpeg .ts .mts .m2ts .3gp .flv .
 _TEXT = ".json", ".jsonl", ".gz", ".csv", ".txt"
 
 
+def has_video_suffix(name: PathLike) -> bool:
+    return Path(name).suffix.lower() in SUFFIXES.split()
+
+
 def is_video(name: PathLike) -> bool:
     """By its suffix where that is a usual one, and else by whether FFmpeg finds a video in it."""
     suffix = Path(name).suffix.lower()
-    if is_camera(name) or suffix in SUFFIXES.split():
+    if is_camera(name) or has_video_suffix(name):
         return True
     if suffix in (*IMAGE_SUFFIXES, *_TEXT) or not Path(name).is_file() or not find_spec("av"):
         return False

@@ -1,67 +1,82 @@
-"""What a model saw in each of a folder's photos, kept so that a phrase needs no image pass.
+"""What a model saw in a folder's photos and videos, kept so that no pass is made twice.
 
-The model's own classes are scored once, and looked up. A model with a `Retriever` also keeps each
-photo's features: for a new phrase, a quick pass makes a shortlist, which the model then scores.
+Each photo, and each moment of a video, is an entry. A quick first pass summarises all of them.
+Features, which are what a close look gives, are extracted for an entry once it is asked for.
+
+Long work is a generator that yields after each piece, so that a server can put it aside.
 """
 
 import logging
 import os
-from collections.abc import Callable, Iterator
-from functools import cached_property
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing, suppress
+from functools import partial
+from importlib.util import find_spec
+from itertools import groupby
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from hoikit.apps.search.store import Entry, Store, Summary
+from hoikit.apps.search.store import PHOTO, Entry, Store, Summarised
 from hoikit.cache import code_digest
 from hoikit.data.validity import is_utf8
 from hoikit.errors import HoikitError, first_line
-from hoikit.files import PathLike, digest, file_digest, stamp
+from hoikit.files import PathLike, digest, real, stamp
 from hoikit.inference.detector import Detector, tell
-from hoikit.inference.panoramas import Window, views
-from hoikit.media import Photo, find_images, read_photo
-from hoikit.models.activations import log_odds
+from hoikit.inference.panoramas import views
+from hoikit.inference.watching import changes
+from hoikit.language.parsing import Phrase
+from hoikit.media import IMAGE_SUFFIXES, Photo, find_files, read_photo
 from hoikit.models.folder import pack_arrays, unpack_arrays
-from hoikit.models.prediction import Arrays, Prediction
+from hoikit.models.prediction import Arrays
 from hoikit.outputs import is_our_picture
-from hoikit.progress import track
 from hoikit.runtime.streams import in_streams
-from hoikit.scene import Instance, Interaction, Scene
-from hoikit.vocabulary import Class, Vocabulary
+from hoikit.video import Frame, Sampling, Video
+from hoikit.video.finding import has_video_suffix
+from hoikit.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
 
-SHORTLIST, MAX_TOP = 100, 10_000
-SIMILARITY = 2.0  # log-odds that one standard deviation of similarity to the phrase is worth
+RATE = 1.0  # moments a second, where the picture changes
+FIRST_SIDE = 256  # the first pass needs no more pixels than this
+COMMIT = 16  # entries to a transaction
+STRETCH = 8  # seconds of a video that are decoded after one seek
+
+OnError = Callable[[HoikitError], object]
+Steps = Generator[None, None, None]
+
+
+class Kind(NamedTuple):
+    """Which features a phrase needs."""
+
+    key: str
+    vocabulary: Vocabulary
 
 
 class Index:
-    """One folder as one model sees it, opened to find one class. It lies in the cache."""
+    """It lies in the cache. If `confined`, it gives out nothing that a link leads out to."""
 
-    def __init__(self, folder: PathLike, detector: Detector, name: Class) -> None:
-        self.folder, self._detector, self.name, model = Path(folder), detector, name, detector.model
-        self._retriever = model.predictor.retriever
-        self._vocabulary = Vocabulary(model.config.vocabulary)
-        if model.predictor.detector and not detector.labels:  # it finds only what it is asked for
-            self._vocabulary = Vocabulary(
-                [*(c for c in self._vocabulary if c[1] == name[1])] or [name]
-            )
-        self._verbs: dict[str | None, list[str]] = {}
-        for verb, obj in self._vocabulary:
-            self._verbs.setdefault(obj, []).append(verb)
-        other, files = detector.other and detector.other.fingerprint, detector.choices.files()
-        made_by = model.predictor.fingerprint, other, model.backend.fingerprint, model.config
-        content = code_digest(__name__), list(map(file_digest, files)), self._vocabulary.classes
-        key = digest(os.fsencode(self.folder.resolve()), made_by, content)
+    def __init__(
+        self,
+        folder: PathLike,
+        detector: Detector,
+        on_error: OnError | None = None,
+        confined: bool = False,
+    ) -> None:
+        self.folder, self.detector, self.retriever = Path(folder), detector, detector.retriever()
+        self.report = (lambda error: log.warning("%s", error)) if on_error is None else on_error
+        # Such a detector finds only the objects that it is asked for.
+        self.zero_shot = bool(detector.model.predictor.detector) and not detector.labels
+        self._home = real(folder) if confined else None
+        key = digest(os.fsencode(real(folder)), self.retriever.fingerprint, code_digest(__name__))
         self.store = Store(f"{key}.sqlite")
-
-    def check_query(self, top: int) -> None:
-        if not 1 <= top <= MAX_TOP:
-            raise HoikitError(f"top must lie between 1 and {MAX_TOP}, not {top}")
-        if self.name not in self._vocabulary and self._retriever is None:
-            phrase = " ".join(filter(None, self.name))
-            raise HoikitError(f"cannot search for {phrase!r}: this model takes no new phrase")
+        self.with_video, self.videos_left_out = find_spec("av") is not None, 0
+        self.files: dict[str, str] = {}  # each one's stamp at the last scan
+        self.waiting: dict[str, None] = {}  # those that the first pass has not finished
+        self._failed: dict[str, str] = {}
+        self._broken: set[int] = set()  # entries that could be summarised, but not extracted
+        self.pause: Callable[[], object] = lambda: None  # called before each pass
 
     def __enter__(self) -> Self:
         return self
@@ -69,129 +84,197 @@ class Index:
     def __exit__(self, *_: object) -> None:
         self.store.close()
 
-    def update(self, on_error: Callable[[HoikitError], object] | None = None) -> int:
-        """Follow added, changed and deleted photos. Returns how many had to be looked at."""
-        report = (lambda error: log.warning("%s", error)) if on_error is None else on_error
-        stamps, known = {}, self.store.stamps()
-        cut = len(str(self.folder / "_")) - 1  # relative_to would cost more than the stat does
-        for path in find_images(self.folder):
+    def scan(self) -> None:
+        """Follow added, changed and deleted files."""
+        stamps, cut = {}, len(str(self.folder / "_")) - 1  # relative_to costs more than the stat
+        for path in find_media(self.folder):
             try:
                 stamps[str(path)[cut:]] = stamp(path)
             except OSError as error:
-                report(HoikitError(f"{path}: {first_line(error)}"))
+                self._fail(str(path)[cut:], HoikitError(f"{path}: {first_line(error)}"))
+        self.files, self.waiting = stamps, {}
         if not stamps:  # an unmounted drive must not empty its index
-            raise HoikitError(f"{self.folder}: holds no images")
-        self.store.forget(name for name in known if stamps.get(name) != known[name])
-        if not (waiting := [name for name in stamps if known.get(name) != stamps[name]]):
-            return 0
-        predict = self._predict
+            raise HoikitError(f"{self.folder}: holds no images or videos")
+        done = self.store.stamps(done=True)
+        for known in (done, self.store.stamps(done=False)):
+            self.store.forget([name for name, was in known.items() if stamps.get(name) != was])
+        videos = {name for name in stamps if has_video_suffix(name)}
+        self.videos_left_out = 0 if self.with_video else len(videos)
+        new = (n for n, now in stamps.items() if now not in (done.get(n), self._failed.get(n)))
+        new = (name for name in new if self.with_video or name not in videos)
+        self.waiting = dict.fromkeys(sorted(new, key=videos.__contains__))  # photos come first
 
-        def entries(name: str) -> tuple[str, str, list[Entry]]:
-            if not is_utf8(str(path := self.folder / name)):
-                raise HoikitError(f"{path}: a scene file can hold only UTF-8 names")
-            if is_our_picture(path):
-                return name, stamps[name], [Entry(0, 0, (0, 0, 0, 0), {}, None)]
-            photo = read_photo(path, self._detector.short_side)
-            seen = [(window, *predict(view)) for window, view in views(photo)]
-            tell(str(path), photo, {note for _, found, _ in seen for note in found.notes})
-            return name, stamps[name], [self._entry(photo, *each) for each in seen]
+    @property
+    def video_advice(self) -> str:
+        count = f"{self.videos_left_out} video{'s' * (self.videos_left_out != 1)}"
+        return f"left out {count}, since hoikit's 'video' extra is not installed"
 
-        results = in_streams(entries, waiting, self._detector.model.backend)
-        for result in track(results, "Indexing", len(waiting)):
-            try:
-                row = result()
-            except HoikitError as error:
-                report(error)
-            else:
-                self.store.put([row])
-        return len(waiting)
+    def _fail(self, name: str, error: HoikitError) -> None:
+        """Once for each state of a file."""
+        if self._failed.get(name) != (now := self.files.get(name, "")):
+            self._failed[name] = now
+            self.report(error)
 
-    @cached_property
-    def _predict(self) -> Callable[[Photo], tuple[Prediction, Arrays | None]]:
-        detector, vocabulary, retriever = self._detector, self._vocabulary, self._retriever
-        if retriever is None:
-            predict = detector.model.predictor.prepare(vocabulary)
-            return lambda photo: (predict(photo, detector.other_boxes(photo, vocabulary)), None)
-        score = retriever.scorer(vocabulary)
-
-        def both(photo: Photo) -> tuple[Prediction, Arrays]:
-            features = retriever.extract(
-                photo, detector.other_boxes(photo, vocabulary), vocabulary.objects
+    def _admit(self, name: str) -> Path:
+        if not is_utf8(str(path := self.folder / name)):
+            raise HoikitError(f"{path}: a scene file can hold only UTF-8 names")
+        if self._home and self._home not in real(path).parents:
+            raise HoikitError(
+                f"{path}: is a link that leads out of the folder, so it is not served"
             )
-            return score(features), features
+        return path
 
-        return both
+    def path(self, entry: Entry) -> Path | None:
+        """None if its file has moved or changed since."""
+        with suppress(OSError, HoikitError):
+            path = self._admit(entry.name)
+            return path if stamp(path) == entry.stamp else None
+        return None
 
-    def _entry(
-        self, photo: Photo, window: Window, found: Prediction, features: Arrays | None
-    ) -> Entry:
-        objects, summaries = np.array([*found.labels.tolist(), None])[found.pairs[:, 1]], {}
-        # A new phrase may name an object that no class has.
-        embeddings = (
-            self._retriever.pair_embeddings(features, found) if self._retriever and features else {}
-        )
-        for obj in {*objects, *embeddings}:
-            verbs, rows = self._verbs.get(obj, []), np.flatnonzero(objects == obj)
-            scores, pairs = np.zeros(len(verbs), "f4"), np.zeros((len(verbs), 2, 4), "f4")
-            for row in rows[np.argsort(found.scores[rows], kind="stable")]:  # the best comes last
-                column = verbs.index(found.verbs[row])
-                scores[column], pairs[column] = found.scores[row], found.boxes[found.pairs[row]]
-            mean = embeddings.get(obj, np.zeros(0))
-            packed = (mean * 20 * len(mean) ** 0.5).round().clip(-127, 127).astype(np.int8)
-            summaries[obj] = Summary(scores.tobytes(), packed.tobytes(), pairs.tobytes())
-        arrays = pack_arrays(features) if features and summaries else None
-        return Entry(photo.width, photo.height, window, summaries, arrays)
+    def summarising(self) -> Steps:
+        """The first pass over the waiting files. It yields after each photo or moment."""
+        photos = [name for name in self.waiting if not has_video_suffix(name)]
+        results, ready = in_streams(self._photo, photos, self.detector.model.backend), []
+        try:
+            for name, result in zip(photos, results, strict=True):
+                try:
+                    ready.append((name, self.files[name], result(), True))
+                except HoikitError as error:
+                    self._fail(name, error)
+                if len(ready) == COMMIT:
+                    self.store.put(ready)
+                    ready = []
+                del self.waiting[name]
+                yield
+        finally:
+            self.store.put(ready)
+        for name in list(self.waiting):
+            try:
+                yield from self._video(name)
+            except HoikitError as error:
+                self._fail(name, error)
+            del self.waiting[name]
+            yield
 
-    def query(self, top: int = 20, threshold: float = 0.0) -> list[Scene]:
-        best: dict[str, Scene] = {}
-        with self.store.snapshot():
-            known = self.name in self._vocabulary
-            ranked = self._known() if known else sorted(self._new(top), key=lambda row: -row[0])
-            for score, photo, pair in ranked:
-                if len(best) == top or score < threshold or not score:
-                    break
-                scene = self._scene(photo, pair, score)
-                best.setdefault(scene.image, scene)  # a panorama has several entries
-        return list(best.values())
+    def _summarised(self, photo: Photo, time: float, frame: int | None) -> Summarised:
+        self.pause()
+        found = [self.retriever.summarise(view) for _, view in views(photo)]
+        return Summarised(time, frame, photo.width, photo.height, [*filter(None, found)])
 
-    def _rows(self, embeddings: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The photos (N,) that show the object, their scores (N, verbs) and embeddings (N, E)."""
-        rows = self.store.showing(self.name[1], embeddings)
-        verbs = self._verbs.get(self.name[1], ())
-        scores, seen = b"".join([row[1] for row in rows]), b"".join([row[2] for row in rows])
-        return (
-            np.array([row[0] for row in rows]),
-            np.frombuffer(scores, np.float32).reshape(len(rows), len(verbs)),
-            np.frombuffer(seen, np.int8).reshape(len(rows), len(seen) // max(len(rows), 1)),
-        )
+    def _photo(self, name: str) -> list[Summarised]:
+        if is_our_picture(path := self._admit(name)):
+            return []
+        return [self._summarised(read_photo(path, FIRST_SIDE), PHOTO, None)]
 
-    def _known(self) -> Iterator[tuple[float, int, np.ndarray]]:
-        """Each entry's score, number and pair of boxes, best first."""
-        (photos, scores, _), (verb, obj) = self._rows(False), self.name
-        column = self._verbs[obj].index(verb)
-        for row in np.argsort(-scores[:, column], kind="stable"):
-            pairs = np.frombuffer(self.store.pairs(int(photos[row]), obj), np.float32)
-            yield float(scores[row, column]), int(photos[row]), pairs.reshape(-1, 2, 4)[column]
+    def _video(self, name: str) -> Steps:
+        """What it has stored of a video is not embedded again."""
+        path, now = self._admit(name), self.files[name]
+        stored, ready = {entry.frame for entry in self.store.entries_of(name)}, []
 
-    def _new(self, top: int) -> Iterator[tuple[float, int, np.ndarray]]:
-        assert self._retriever
-        score = self._retriever.scorer(Vocabulary([self.name]))
-        photos, scores, embeddings = self._rows(True)
-        if len(photos) > (count := max(SHORTLIST, 3 * top)):
-            text = self._retriever.class_embedding(self.name)
-            similarity = np.einsum("ne,e->n", embeddings, text, dtype=np.float32)
-            promise = SIMILARITY * similarity / (similarity.std() + 1e-9)
-            promise += log_odds(scores.max(1, initial=1e-4))  # that the pair interacts at all
-            photos = photos[np.argsort(-promise, kind="stable")[:count]]
-        for photo in photos.tolist():
-            found = score(unpack_arrays(self.store.features(photo)))
-            yield float(found.scores.max()), photo, found.boxes[found.pairs[found.scores.argmax()]]
+        def summarise(frame: Frame) -> Summarised:
+            assert frame.photo
+            return self._summarised(frame.photo, round(frame.time, 4), frame.number)
 
-    def _scene(self, photo: int, pair: np.ndarray, score: float) -> Scene:
-        (path, width, height, window), (verb, obj) = self.store.photo(photo), self.name
-        ends = zip(
-            (pair.astype(float) + window[:2] * 2).round(2).tolist(), ("person", obj), strict=True
-        )
-        instances = [Instance(tuple(box), label) for box, label in ends if label]
-        link = Interaction(0, verb, 1 if obj else None, float(f"{score:.6g}"))
-        return Scene(str(self.folder / path), width, height, instances, [link])
+        if not is_our_picture(path):
+            with closing(Video(path).frames(FIRST_SIDE, Sampling(rate=RATE))) as frames:
+                new = (f for f, changed in changes(frames) if changed and f.number not in stored)
+                try:
+                    for result in in_streams(summarise, new, self.detector.model.backend):
+                        ready.append(result())
+                        if len(ready) == COMMIT:
+                            self.store.put([(name, now, ready, False)])
+                            ready = []
+                        yield
+                finally:
+                    self.store.put([(name, now, ready, False)])
+        self.store.put([(name, now, [], True)])
+
+    def kind(self, phrase: Phrase | None) -> Kind:
+        """Without a phrase, the kind that most share."""
+        vocabulary, other = self.retriever.vocabulary(phrase, self.zero_shot), self.detector.other
+        made_by = self.retriever.features_fingerprint, other and other.fingerprint
+        return Kind(digest(made_by, vocabulary.classes)[:12], vocabulary)
+
+    def entries(self) -> tuple[np.ndarray, np.ndarray]:
+        """All of them, photos first; and the moments as `Store.moments` gives them."""
+        moments = self.store.moments() if self.with_video else np.zeros((0, 3))
+        return np.append(self.store.photos(), moments[:, 0].astype(int)), moments
+
+    def unextracted(self, kind: Kind) -> list[int]:
+        entries, _ = self.entries()
+        return entries[~np.isin(entries, self.store.extracted(kind.key))].tolist()
+
+    def stored(self, number: int, kind: Kind) -> list[Arrays] | None:
+        """An entry's features: those of the whole photo, and of a panorama's tiles."""
+        if (packed := self.store.features(number, kind.key)) is None:
+            return None
+        parts: dict[int, dict[str, np.ndarray]] = {}
+        for name, array in unpack_arrays(packed).items():
+            view, _, field = name.partition("/")
+            parts.setdefault(int(view), {})[field] = array
+        return [parts[view] for view in sorted(parts)]
+
+    def features(
+        self, numbers: Iterable[int], kind: Kind
+    ) -> Generator[tuple[int, list[Arrays]], None, None]:
+        """Each entry with its features, extracted if need be. A lost or broken file has none."""
+
+        def stretch(pair: tuple[int, Entry | None]) -> object:
+            number, entry = pair
+            return (
+                number if not entry or entry.time is None else (entry.name, entry.time // STRETCH)
+            )
+
+        paired = ((number, self.store.entry(number)) for number in numbers)
+        groups = (list(group) for _, group in groupby(paired, stretch))
+        for result in in_streams(partial(self._extract, kind), groups, self.detector.model.backend):
+            found, failure = result()
+            if failure:
+                self._fail(*failure)
+            yield from found.items()
+
+    def _extract(
+        self, kind: Kind, group: Sequence[tuple[int, Entry | None]]
+    ) -> tuple[dict[int, list[Arrays]], tuple[str, HoikitError] | None]:
+        found = {number: self.stored(number, kind) or [] for number, _ in group}
+        missing = [entry for number, entry in group if entry and not found[number]]
+        if not missing or missing[0].id in self._broken or not (path := self.path(missing[0])):
+            return found, None
+        retriever, vocabulary = self.retriever, kind.vocabulary
+        try:
+            for entry, photo in _photos(path, missing, self.detector.short_side):
+                self.pause()
+                parts = found[entry.id] = [
+                    retriever.extract(view, self.detector.other_boxes(view, vocabulary), vocabulary)
+                    for _, view in views(photo)
+                ]
+                tell(str(path), photo, ())
+                flat = {
+                    f"{n}/{k}": array for n, part in enumerate(parts) for k, array in part.items()
+                }
+                summaries = [row for part in parts for row in retriever.summaries(part, vocabulary)]
+                self.store.put_features(entry.id, kind.key, pack_arrays(flat), summaries)
+        except HoikitError as error:
+            self._broken.add(missing[0].id)
+            return found, (missing[0].name, error)
+        return found, None
+
+
+def find_media(folder: PathLike) -> Iterator[Path]:
+    """By suffix alone, or every raw photo and sidecar would be opened at every search."""
+    return find_files(folder, lambda p: p.suffix.lower() in IMAGE_SUFFIXES or has_video_suffix(p))
+
+
+def _photos(path: Path, entries: list[Entry], short_side: int) -> Iterator[tuple[Entry, Photo]]:
+    """Of one photo, or of moments that lie close together."""
+    if entries[0].time is None:
+        yield entries[0], read_photo(path, short_side)
+        return
+    from hoikit.video.decoding import ROUNDING, frames_from
+
+    waiting = sorted(entries, key=lambda entry: -(entry.time or 0))
+    for time, show in frames_from(str(path), waiting[-1].time or 0):
+        if time > (waiting[-1].time or 0) - ROUNDING:
+            yield waiting.pop(), show()
+        if not waiting:
+            return

@@ -7,6 +7,7 @@ from hoikit.language.objects import object_name
 from hoikit.language.phrases import gerund
 from hoikit.models.activations import sigmoid
 from hoikit.models.duet.people import People
+from hoikit.models.duet.person_head import dot
 from hoikit.models.duet.person_scorer import PersonScorer
 from hoikit.models.prediction import Prediction
 from hoikit.vocabulary import NO_OBJECT
@@ -18,7 +19,11 @@ TINY = 0.015  # the share of the image that three of the encoder's patches cover
 class Everyday:
     def __init__(self, scorer: PersonScorer, threshold: float) -> None:
         self.texts, self.threshold = np.array(tables.phrases("everyday")), threshold
-        self.logits = scorer.logits(self.texts.tolist())
+        self._logits = scorer.logits(self.texts.tolist())
+        self._weights, self._biases = scorer.probes(self.texts.tolist())
+
+    def logits(self, people: People) -> np.ndarray:
+        return self._logits(people) + dot(people.blended(), self._weights) + self._biases
 
     def __call__(
         self, people: People, present: np.ndarray, pairs: Prediction, image_area: float

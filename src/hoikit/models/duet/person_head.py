@@ -31,9 +31,10 @@ class Parameters(NamedTuple):
     adapter: np.ndarray  # (2, R, E) the factors of a residual map of the image embedding
     presence: np.ndarray  # (E + 1,) a linear probe, with its bias, for whether anybody shows
     fusion: np.ndarray  # (2, 3) with the pair head: for any class, and for those it has seen
-    mean: np.ndarray  # (E,) of people's embeddings; probes leave the average person's logits alone
+    mean: np.ndarray  # (E,) of people's embeddings
+    whitening: np.ndarray  # the upper triangle of a symmetric (E, E) map of those; may be empty
     trained: np.ndarray  # (K,) the texts that have a linear probe
-    probes: np.ndarray  # (K, E)
+    probes: np.ndarray  # (K, E + 1) with their biases
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -43,7 +44,7 @@ class Parameters(NamedTuple):
         write_arrays(path, self._asdict())
 
     def untrained(self) -> Self:
-        return self._replace(trained=np.array([], str), probes=self.mean[None][:0])
+        return self._replace(trained=np.array([], str), probes=self.presence[None][:0])
 
 
 class Texts(NamedTuple):
@@ -117,6 +118,12 @@ class PersonHead:
         top = bank.max(1, keepdims=True)
         competing = dot(np.exp(bank - top), texts.competitors.astype(np.float64)) + 1e-30
         return dot(scaled, texts.embeddings) - top - np.log(competing)
+
+    def adapted(self, texts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The adapter folded into texts (T, E): weights (T, E) and biases (T,) for many images."""
+        down, up = self.parameters.adapter
+        residual = dot(dot(texts, up), down.T)
+        return LOGIT_SCALE * texts + residual, -dot(self.parameters.mean, residual)
 
     def attribute_logits(self, people: People, texts: Texts) -> np.ndarray:
         """(N, T, 3) by each view, uncalibrated."""

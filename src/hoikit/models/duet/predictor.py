@@ -1,9 +1,8 @@
 """duet at run time."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -26,10 +25,11 @@ from hoikit.models.duet.people import CONFIDENT, People, cropped, uncropped
 from hoikit.models.duet.person_head import LOGIT_SCALE
 from hoikit.models.duet.person_scorer import TEXTS, PersonScorer
 from hoikit.models.duet.probes import Probes
+from hoikit.models.duet.retrieval import Retriever
 from hoikit.models.encoders import open_encoder
 from hoikit.models.encoders.text_cache import embed_texts
 from hoikit.models.folder import read_arrays, read_manifest, trained_graph
-from hoikit.models.prediction import Arrays, Predict, Prediction
+from hoikit.models.prediction import Predict, Prediction
 from hoikit.runtime.graph import Backend
 from hoikit.scene import Box
 from hoikit.vocabulary import Class, Vocabulary
@@ -38,12 +38,10 @@ CLOSE_UP_PRIOR = -2.2  # log-odds: one in ten of the images in which the detecto
 
 
 class Predictor(prediction.Predictor):
-    """It is its own `Retriever`."""
-
     detector: ObjectDetector
 
     def __init__(self, folder: Path, config: Config, backend: Backend) -> None:
-        self.folder, self.config, self.retriever = folder, config, self
+        self.folder, self.config = folder, config
         self.texts = read_arrays(folder / TEXTS)
         self.probes = Probes.read(folder) if config.shape.verbs else None
         graph = trained_graph(f"{__package__}.network:load", folder, config.shape, exact=True)
@@ -57,14 +55,16 @@ class Predictor(prediction.Predictor):
 
     @cached_property
     def person_scorer(self) -> PersonScorer:
-        return PersonScorer.open(self.folder, self.encoder, self.config.features.encoder)
+        return PersonScorer.open(
+            self.folder, self.encoder, self.config.features.encoder, self.texts
+        )
 
     @cached_property
-    def _person_scorers(self) -> list[PersonScorer]:
+    def person_scorers(self) -> list[PersonScorer]:
         if not self.config.large_encoder:
             return [self.person_scorer]
         encoder = open_encoder(pretrained.SIGLIP_LARGE, self.extractor.backend)
-        return [self.person_scorer, PersonScorer.open(None, encoder, pretrained.SIGLIP_LARGE)]
+        return [self.person_scorer, PersonScorer.open(None, encoder, pretrained.SIGLIP_LARGE, {})]
 
     def why_unscorable(self, name: Class) -> str | None:
         if name[0] == "no interaction" and name not in self.config.vocabulary:
@@ -81,16 +81,15 @@ class Predictor(prediction.Predictor):
         score, objects = self.scorer(paired), paired.objects
         if len(paired) == len(vocabulary):
             return lambda photo, given: score(
-                self.extractor(photo, given or self.detector(photo, objects), objects)._asdict()
+                self.extractor(photo, given or self.detector(photo, objects), objects)
             )
-        parse = Parser(self.config.seen)
-        actions = [parse(verb) for verb, obj in vocabulary if obj is None]
-        answers = Answers(actions, self._person_scorers, seen=None)
+        parse = Parser(self.config.seen, self.detector.labels or ())
+        answers = self.answers([parse(verb) for verb, obj in vocabulary if obj is None])
+        linked = self.scorer(answers.classes)
 
         def predict(photo: Photo, given: Detections | None) -> Prediction:
-            features, people = self._people(photo, given, objects)
-            pairs = score(features._asdict())
-            return pairs.extended(answers(people, pairs))
+            features, people = self.people(photo, given, objects)
+            return score(features).extended(answers(people, linked(features), boxed=False))
 
         return predict
 
@@ -102,7 +101,7 @@ class Predictor(prediction.Predictor):
 
         def predict(photo: Photo, given: Detections | None) -> Prediction:
             features = self.extractor(photo, given or self.detector(photo, vocabulary.objects))
-            pairs = score(features._asdict())
+            pairs = score(features)
             if not (count := features.people):
                 return pairs
             xyxy, present = features.boxes[:count] / photo.scale, features.scores[:count]
@@ -113,17 +112,28 @@ class Predictor(prediction.Predictor):
         return predict
 
     def prepare_phrases(self, phrases: Sequence[Phrase]) -> Predict:
-        seen = self.config.seen if self.config.samples else None
-        answers = Answers(phrases, self._person_scorers, seen)
+        answers = self.answers(phrases)
         score = self.scorer(answers.classes)
 
         def predict(photo: Photo, given: Detections | None) -> Prediction:
-            features, people = self._people(photo, given, answers.classes.objects)
-            return answers(people, score(features._asdict()))
+            features, people = self.people(photo, given, answers.classes.objects)
+            return answers(people, score(features))
 
         return predict
 
-    def _people(
+    def answers(self, phrases: Sequence[Phrase], scorers: Sequence[PersonScorer] = ()) -> Answers:
+        seen = self.config.seen if self.config.samples else None
+        return Answers(phrases, scorers or self.person_scorers, seen)
+
+    def retriever(self) -> Retriever:
+        return Retriever(self, self.person_scorers)
+
+    def embed_whole(self, photo: Photo) -> tuple[np.ndarray, np.ndarray]:
+        """The image's embedding (E,), and the probability that anybody shows."""
+        image, _ = self.encoder.encode_image(photo.pixels, np.zeros((0, 4)))
+        return image, sigmoid(self.person_scorer.head.presence_logits(image) + CLOSE_UP_PRIOR)
+
+    def people(
         self, photo: Photo, given: Detections | None, objects: Sequence[str]
     ) -> tuple[Features, Callable[[PersonScorer], People]]:
         """The encoder checks its own detector, which misses close-ups and has false positives."""
@@ -151,53 +161,25 @@ class Predictor(prediction.Predictor):
         """Where the detector finds nobody but the encoder does, the frame is their box."""
         if (found.scores[found.labels == "person"] >= CONFIDENT).any():
             return found
-        image, _ = self.encoder.encode_image(photo.pixels, np.zeros((0, 4)))
-        presence = sigmoid(self.person_scorer.head.presence_logits(image) + CLOSE_UP_PRIOR)
-        if presence < CONFIDENT:
+        if (presence := self.embed_whole(photo)[1]) < CONFIDENT:
             return found
         kept = found.nms(self.config.features.nms_iou)
         xyxy = np.vstack([[0, 0, 1, 1], found.boxes[kept]]).astype(np.float32)
         scores = np.append(presence, found.scores[kept]).astype(np.float32)
         return Detections(xyxy, np.append("person", found.labels[kept]), scores)
 
-    def scorer(self, vocabulary: Vocabulary) -> Callable[[Mapping[str, Any]], Prediction]:
+    def scorer(self, vocabulary: Vocabulary) -> Callable[[Features], Prediction]:
         config, labels = self.config, self.detector.labels or ()
         if not (vocabulary := Vocabulary(name for name in vocabulary if name[1])):
-            return lambda arrays: no_pairs(Features(**arrays))
+            return no_pairs
         texts = embed_texts(self.encoder, prompts(vocabulary, labels), self.texts)
         classes = Classes(vocabulary, labels, texts, config.shape, config.seen)
 
-        def score(arrays: Mapping[str, Any]) -> Prediction:
-            features = Features(**arrays)
+        def score(features: Features) -> Prediction:
             candidates = run_head(self.head, self.probes, Sample(features), classes, config.shape)
             return decode(features, candidates, classes, config.calibration)
 
         return score
-
-    def extract(self, photo: Photo, given: Detections | None, objects: Sequence[str]) -> Arrays:
-        features = self.extractor(photo, given or self.detector(photo, objects))
-        unused = {} if self.config.shape.head.detector_embeddings else {"detector_embeddings": None}
-        return features._asdict() | unused
-
-    def pair_embeddings(
-        self, features: Mapping[str, Any], found: Prediction
-    ) -> dict[str, np.ndarray]:
-        """The mean over the image and the regions of the top-scoring pair."""
-        cached, embeddings = Features(**features), {}
-        objects = cached.labels[cached.pairs[:, 1]]
-        for name in np.unique(objects).tolist():
-            pair_scores = cached.scores[cached.pairs].prod(1) * (objects == name)
-            if (scored := found.labels[found.pairs[:, 1]] == name).any():
-                best = found.pairs[scored][found.scores[scored].argmax()]
-                pair_scores = (cached.pairs == best).all(1)
-            (regions,) = cached.pair_embeddings(pair_scores.argmax(keepdims=True))
-            embeddings[name] = np.array([*regions, cached.image_embedding], np.float32).mean(0)
-        return embeddings
-
-    def class_embedding(self, name: Class) -> np.ndarray:
-        """What its verb adds to its object."""
-        phrase, obj = self._embed([caption(*name), caption(None, name[1])])
-        return phrase - obj
 
     def classify(self, photo: Photo, box: Box, labels: Sequence[str]) -> np.ndarray:
         crop = pixels.crop(photo.pixels, np.array(box) / photo.scale, margin=0.1)

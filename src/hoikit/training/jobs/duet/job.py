@@ -22,8 +22,8 @@ from hoikit.models.encoders.text_cache import embed_texts
 from hoikit.models.folder import WEIGHTS, write_arrays, write_config
 from hoikit.runtime import open_backend
 from hoikit.scene import Scene
-from hoikit.training.job import Job, bundled, warn_of_unfound, weights_of
-from hoikit.training.jobs.duet.actions import ActionJob, save_person_head
+from hoikit.training.job import Job, Task, bundled, warn_of_unfound, weights_of
+from hoikit.training.jobs.duet.actions import ActionTask, save_person_head
 from hoikit.training.jobs.duet.composition import Composition
 from hoikit.training.jobs.duet.cross_validation import CrossValidation
 from hoikit.training.jobs.duet.dataset import Dataset
@@ -61,10 +61,8 @@ class DuetJob(Job):
         return replace(defaults, features=config.features, head=config.shape.head)
 
     @classmethod
-    def create(cls, recipe: DuetRecipe, sources: Sources, device: str) -> Job:
-        if any(obj for _, obj in sources.vocabulary):
-            return super().create(recipe, sources, device)
-        return ActionJob.create(recipe, sources, device)
+    def task_for(cls, sources: Sources) -> type[Task]:
+        return super().task_for(sources) if sources.vocabulary.objects else ActionTask
 
     def __init__(self, recipe: DuetRecipe, sources: Sources, device: str) -> None:
         sources.require_interactions()

@@ -1,7 +1,7 @@
 """The labelled people of a file, as the person head sees them."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from hoikit.models.folder import read_arrays
 from hoikit.models.prediction import Arrays
 from hoikit.scene import Scene
 from hoikit.training.cache import View, cached
+from hoikit.video import Video, is_video
 
 
 class Labelled(NamedTuple):
@@ -35,11 +36,14 @@ def embed_labelled(scenes: Sequence[Scene], extractor: Extractor) -> Labelled:
         labelled.setdefault(number, []).append(scenes[number].instances[index].box)
 
     def extract(view: View) -> Arrays:
-        photo = read_photo(view.image, extractor.detector.short_side)
+        given: Any = view.given
+        time, labels = given
+        source = Video(view.image).frame_at(time) if is_video(view.image) else view.image
+        photo = read_photo(source, extractor.detector.short_side)
         found = extractor.detector(photo)
         rows = found.nms(extractor.settings.nms_iou, CONFIDENT)
         detected = found.boxes[rows[found.labels[rows] == "person"]]
-        xyxy = (np.array(view.given) / photo.scale).clip(0, 1)
+        xyxy = (np.array(labels) / photo.scale).clip(0, 1)
         ious = np.pad(boxes.iou(xyxy[:, None], detected), ((0, 0), (0, 1)))
         matched, twins = ious.max(1) >= 0.5, ious.argmax(1)
         xyxy[matched] = detected[twins[matched]]
@@ -53,7 +57,7 @@ def embed_labelled(scenes: Sequence[Scene], extractor: Extractor) -> Labelled:
         framings = np.column_stack([framings, people.framings])
         return {"views": views[wanted].astype(np.float16), "framings": framings[wanted]}
 
-    views = [View(scenes[number].image, given) for number, given in labelled.items()]
+    views = [View(scenes[n].image, (scenes[n].time or 0, given)) for n, given in labelled.items()]
     fingerprint = extractor.fingerprint, code_digest(__name__)
     stored = [read_arrays(p) for p in cached(views, fingerprint, extract, extractor.backend)]
     embeddings = np.concatenate([arrays["views"] for arrays in stored], dtype=np.float32)

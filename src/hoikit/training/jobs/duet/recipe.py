@@ -9,6 +9,7 @@ from hoikit.language.composition import CompositionSettings
 from hoikit.language.words import WordSettings
 from hoikit.models.duet.config import FeatureSettings, HeadSettings
 from hoikit.models.duet.loss import LossSettings
+from hoikit.models.duet.teaching import VARIANCE
 from hoikit.settings import Share, Side, Weight
 from hoikit.training.job import pinned
 from hoikit.training.recipe import Recipe, Schedule
@@ -33,7 +34,7 @@ class DuetRecipe(Recipe, frozen=True, kw_only=True, tag="duet"):
     appearance_decay: Weight = 3.0  # weight decay for the layers that read image embeddings
     verb_variance: Weight = 1.0  # of the prior on a verb's weights; 0 omits them and its probe
     probe_variance: Weight = 1.0
-    action_variance: Weight = 100.0  # of the probe of a verb without an object
+    action_variance: Weight = VARIANCE  # of the probe of a verb without an object
     power: Weight = 2.5  # of the boxes' scores
     soft_nms: bool = True
     target_precision: Share = 0.78  # at the default threshold, on held-out photos

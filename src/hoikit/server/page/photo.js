@@ -1,47 +1,52 @@
-// Names come from users and their models, so they are only ever set as text.
+import { $, add, addBox, counted, request, save, say } from "./common.js";
+
 const COLOURS = ["#ffd43b", "#3bd6ff", "#ff7eb6", "#69e86b", "#ff9838", "#b79bff", "#2fe0bd", "#ff6b5e"];
 const MOST_PAIRS = 50;
-const $ = (id) => document.getElementById(id);
-let file, scene, latest = 0;
+let files = [], place = 0, shown, scene, asked = [], latest = 0;
 
-function say(text, failed = false) {
-  $("status").textContent = text;
-  $("status").classList.toggle("failed", failed);
-}
-
-async function post(path, fields) {
+function post(path, fields) {
   const body = new FormData();
   for (const [name, value] of fields) body.append(name, value);
-  const response = await fetch(path, { method: "POST", body });
-  if (response.ok) return response;
-  const { detail } = await response.json();
-  throw new Error(typeof detail === "string" ? detail : detail[0].msg);
+  return request(path, { method: "POST", body });
 }
 
-async function detect(chosen = file) {
-  if (!chosen) return;
-  const turn = ++latest, image = ["image", chosen];
-  const phrases = $("phrases").value.split("\n").filter((line) => line.trim());
+/** The phrases that the model can score. It says why it leaves out any other. */
+async function usablePhrases() {
+  const typed = $("phrases").value.split("\n").filter((line) => line.trim());
+  const reasons = typed.length ? await (await post("phrases", typed.map((p) => ["phrase", p]))).json() : [];
+  $("refused").textContent = reasons.filter(Boolean).map((reason) => `Left out: ${reason}`).join("\n");
+  const usable = typed.filter((_, n) => !reasons[n]);
+  if (typed.length && !usable.length) throw new Error("None of the phrases can be scored.");
+  return usable;
+}
+
+async function detect() {
+  const turn = ++latest, file = files[place], image = ["image", file];
   scene = undefined;
   show();
   say("Looking…");
+  $("run").disabled = false;
+  $("several").hidden = files.length < 2;
+  $("place").textContent = `${place + 1} of ${files.length}`;
   try {
-    if (chosen !== file) {
-      $("picture").hidden = $("run").disabled = !($("hint").hidden = false);
-      file = undefined;
+    if (file !== shown) {
+      $("picture").hidden = !($("hint").hidden = false);
+      shown = undefined;
       const preview = await (await post("preview", [image])).blob();
       if (turn !== latest) return;
       URL.revokeObjectURL($("photo").src);
       $("photo").src = URL.createObjectURL(preview);
       await $("photo").decode();
-      $("picture").hidden = $("run").disabled = !($("hint").hidden = true);
-      file = chosen;
+      $("picture").style.setProperty("--aspect", $("photo").naturalWidth / $("photo").naturalHeight);
+      $("picture").hidden = !($("hint").hidden = true);
+      shown = file;
     }
+    const phrases = await usablePhrases();
     // Everything that the slider can reach is fetched once.
     const fields = [image, ["threshold", $("threshold").min], ...phrases.map((p) => ["phrase", p])];
     const found = await (await post("detect", fields)).json();
     if (turn !== latest) return;
-    scene = found;
+    [scene, asked] = [found, phrases];
     show();
   } catch (error) {
     if (turn === latest) say(error.message, true);
@@ -51,22 +56,16 @@ async function detect(chosen = file) {
 function aboveThreshold() {
   const links = scene.interactions.filter((link) => link.score >= $("threshold").valueAsNumber);
   const used = [...new Set(links.flatMap((link) => [link.person, link.object]))].filter((n) => n !== null);
-  const place = (n) => (n === null ? null : used.indexOf(n));
-  const interactions = links.map((l) => ({ ...l, person: place(l.person), object: place(l.object) }));
+  const renumbered = (n) => (n === null ? null : used.indexOf(n));
+  const interactions = links.map((l) => ({ ...l, person: renumbered(l.person), object: renumbered(l.object) }));
   return { ...scene, instances: used.map((n) => scene.instances[n]), interactions };
-}
-
-function add(parent, tag, attributes = {}, text = "") {
-  const child = parent.appendChild(document.createElementNS(parent.namespaceURI, tag));
-  for (const [name, value] of Object.entries(attributes)) child.setAttribute(name, value);
-  child.textContent = text;
-  return child;
 }
 
 function drawPair(person, thing, verb, labels) {
   const group = add($("overlay"), "g");
-  const centres = [person, thing ?? person].map(({ box: [x1, y1, x2, y2] }, side) => {
-    add(group, "rect", { x: x1, y: y1, width: x2 - x1, height: y2 - y1, class: side ? "object" : "person" });
+  const centres = [person, thing ?? person].map(({ box }, side) => {
+    const [x1, y1, x2, y2] = box;
+    addBox(group, box, side ? "object" : "person");
     return [(x1 + x2) / 2, (y1 + y2) / 2];
   });
   const [[x1, y1], [x2, y2]] = centres;
@@ -88,8 +87,9 @@ function show() {
   if (!scene) return;
   const { instances, interactions } = aboveThreshold();
   const pairs = [...Map.groupBy(interactions, (link) => `${link.person} ${link.object}`).values()];
-  const count = `${interactions.length || "No"} interaction${interactions.length === 1 ? "" : "s"}`;
-  say(`${count} in ${scene.image}` + (pairs.length > MOST_PAIRS ? `; the best ${MOST_PAIRS} pairs are shown` : ""));
+  const what = asked.length ? asked.map((phrase) => `“${phrase}”`).join(", ") : "the model’s own classes";
+  const cut = pairs.length > MOST_PAIRS ? ` The best ${MOST_PAIRS} pairs are shown.` : "";
+  say(`${counted(interactions.length, "interaction")} in ${scene.image}, for ${what}.${cut}`);
   $("overlay").setAttribute("viewBox", `0 0 ${scene.width} ${scene.height}`);
   const labels = [];
   const figures = pairs.slice(0, MOST_PAIRS).map((links, number) => {
@@ -115,27 +115,32 @@ function show() {
   $("overlay").append(...figures.sort((a, b) => area(b) - area(a)));
 }
 
-$("file").onchange = () => detect($("file").files[0]);
-$("hint").onclick = () => $("file").click();
-$("threshold").oninput = show;
-window.onresize = show;
-$("ask").onsubmit = (event) => { event.preventDefault(); detect(); };
-$("download").onclick = () => {
-  const href = URL.createObjectURL(new Blob([JSON.stringify(aboveThreshold()) + "\n"]));
-  Object.assign(document.createElement("a"), { href, download: "scene.jsonl" }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 10000);
-};
-function take(event, { files }) {
-  document.body.classList.remove("dragging");
-  if (!files.length) return;
-  event.preventDefault();
-  $("file").files = files;
-  detect(files[0]);
+function take(chosen) {
+  if (!chosen.length) return;
+  [files, place] = [[...chosen], 0];
+  detect();
 }
+
+$("file").onchange = () => {
+  take($("file").files);
+  $("file").value = "";  // or choosing the same file again would be no change
+};
+$("hint").onclick = $("choose").onclick = () => $("file").click();
+for (const [id, step] of [["previous", -1], ["next", 1]]) {
+  $(id).onclick = () => { place = (place + step + files.length) % files.length; detect(); };
+}
+$("threshold").oninput = window.onresize = show;
+$("ask").onsubmit = (event) => { event.preventDefault(); detect(); };
+$("download").onclick = () =>
+  save(new Blob([JSON.stringify(aboveThreshold()) + "\n"]), scene.image.replace(/\.[^.]*$/, "") + ".jsonl");
 document.ondragover = (event) => { event.preventDefault(); document.body.classList.add("dragging"); };
 document.ondragleave = () => document.body.classList.remove("dragging");
-document.ondrop = (event) => take(event, event.dataTransfer);
-document.onpaste = (event) => take(event, event.clipboardData);
+document.ondrop = document.onpaste = (event) => {
+  const given = (event.dataTransfer ?? event.clipboardData).files;
+  document.body.classList.remove("dragging");
+  if (given.length) event.preventDefault();
+  take(given);
+};
 
-$("threshold").value = (await (await fetch("health")).json()).threshold;
+$("threshold").value = (await (await request("health")).json()).threshold;
 show();

@@ -1,0 +1,1 @@
+"""A folder that is searched, corrected and taught while it is being indexed."""
