@@ -56,6 +56,9 @@ class Retriever:
             return Vocabulary([phrase.name])
         return Vocabulary(name for name in self.own if not zero_shot or name[1] == phrase.name[1])
 
+    def warm_up(self) -> None:
+        """Load now what the first new phrase would have to wait for."""
+
     def summarise(self, photo: Photo) -> bytes:
         """From a pass that costs much less than `extract`."""
         return b""

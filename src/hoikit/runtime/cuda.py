@@ -36,6 +36,9 @@ class CudaBackend(Backend):
         ragged = [n for n, (_, axes) in enumerate(network.example_inputs().values()) if 0 in axes]
         return Batcher(joined, _turn, *ragged)
 
+    def load_aside(self, graph: Graph) -> Runner:
+        return self._cpu.load(graph)
+
     def use_streams(self, count: int) -> None:
         self._cpu.use_streams(count)
 

@@ -64,5 +64,9 @@ class Backend(ABC):
     def load(self, graph: Graph) -> Runner:
         """A function from the network's inputs to its outputs, all as arrays."""
 
+    def load_aside(self, graph: Graph) -> Runner:
+        """For a network that is seldom needed, and so is no part of an export."""
+        return self.load(graph)
+
     def prepare(self) -> None:  # noqa: B027
         """Finish loading now. Otherwise that may wait for the first call, or never be needed."""

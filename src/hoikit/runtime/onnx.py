@@ -48,6 +48,9 @@ class ExportingBackend(Backend):
 
         return run
 
+    def load_aside(self, graph: Graph) -> Runner:
+        return self.original.load(graph)
+
     def _write(self, network: Any, name: str) -> None:
         example = network.example_inputs()
         # The optimiser would fold int8 weights back into floats.

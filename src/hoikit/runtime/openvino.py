@@ -62,6 +62,9 @@ class OpenVinoBackend(Backend):
 
         return run
 
+    def load_aside(self, graph: Graph) -> Runner:
+        return (self if self._exported is None else OpenVinoBackend()).load(graph)
+
     def prepare(self) -> None:
         waiting = [n for n in range(len(self._graphs)) if (n, 1) not in self._compiled]
         if self._exported is None:

@@ -64,6 +64,8 @@ class Worker:
             self._changed.wait_for(lambda: not self._visitors or self._stopped, 0.5)
 
     def _run(self) -> None:
+        with suppress(HoikitError):  # the first search then says why
+            self.index.retriever.warm_up()
         while not self._stopped:
             try:
                 busy = self._step()

@@ -88,6 +88,9 @@ class Retriever(retrieval.Retriever):
     def vocabulary(self, phrase: Phrase | None, zero_shot: bool) -> Vocabulary:
         return Vocabulary(phrase.links if phrase and zero_shot else ())
 
+    def warm_up(self) -> None:
+        list(self.scorers[0].encoder.encode_texts(["a photo of a person."]))
+
     def summarise(self, photo: Photo) -> bytes:
         image, present = self.predictor.embed_whole(photo)
         embeddings = image[None].astype(np.float32)

@@ -1,18 +1,25 @@
 """SigLIP 2 (Tschannen et al., 2025) as an encoder: the NumPy on either side of its networks."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL.Image import Image
+from safetensors import SafetensorError, safe_open
 
 from hoikit import pretrained
 from hoikit.cache import code_digest
+from hoikit.errors import HoikitError
 from hoikit.models import pixels
 from hoikit.models.encoders import ImageEmbeddings
-from hoikit.runtime.graph import Backend, Graph
+from hoikit.runtime.graph import Backend, Graph, Runner
+from hoikit.runtime.streams import in_streams
 
 RANGES = {pretrained.SIGLIP: Path(__file__).with_name("siglip_ranges.safetensors")}
+TOKENS = "text_model.embeddings.token_embedding.weight"
+BATCH = 64  # texts to a tokenizer
 
 
 def coverage(boxes: np.ndarray, cells: int) -> np.ndarray:
@@ -25,7 +32,9 @@ def coverage(boxes: np.ndarray, cells: int) -> np.ndarray:
 class Siglip:
     def __init__(self, source: str, backend: Backend, scale: float, int8: bool) -> None:
         # Its configuration leaves out what equals the architecture's defaults.
-        tower = pretrained.read_config(source).get("vision_config", {})
+        config = pretrained.read_config(source)
+        tower, self._backend = config.get("vision_config", {}), backend
+        self._length = config.get("text_config", {}).get("max_position_embeddings", 64)
         identity = pretrained.identity(source)
         patch, self.embed_dim = tower.get("patch_size", 16), tower.get("hidden_size", 768)
         self._cells = max(round(tower.get("image_size", 224) // patch * scale), 1)
@@ -34,7 +43,7 @@ class Siglip:
             "encoder", f"{__name__}_network:RegionEncoder", (source, self._side),
             (identity, self._side), ranges=RANGES.get(source) if int8 else None,
         )  # fmt: skip
-        self.text_fingerprint = identity, code_digest(__name__)
+        self.text_fingerprint: Any = identity, code_digest(__name__)
         self.image_fingerprint = graph.fingerprint, code_digest(__name__)
         self._network = backend.load(graph)
 
@@ -45,6 +54,33 @@ class Siglip:
         return ImageEmbeddings(unit[0], unit[1:])
 
     def encode_texts(self, texts: Sequence[str]) -> Iterator[np.ndarray]:
-        from hoikit.models.encoders.siglip_network import encode_texts
+        for result in in_streams(self._encode_tokens, self._tokenised(texts), self._backend):
+            yield result()
 
-        return encode_texts(self._source, texts)
+    def _tokenised(self, texts: Sequence[str]) -> Iterator[list[int]]:
+        from hoikit.models.encoders.tokens import tokenizer_for
+
+        path = pretrained.fetch(self._source, "tokenizer.json") / "tokenizer.json"
+        for start in range(0, len(texts), BATCH):
+            tokenizer = tokenizer_for(path, batch := texts[start : start + BATCH])
+            # The tower reads its last position, so it needs the padding that it was trained with.
+            tokenizer.enable_padding(length=self._length, pad_id=tokenizer.token_to_id("<pad>"))
+            tokenizer.enable_truncation(self._length)
+            yield from (tokenizer.encode(text).ids for text in batch)
+
+    @cached_property
+    def _text_tower(self) -> tuple[Any, Runner]:
+        """Its table of tokens is three quarters of its weights, so that stays on disk."""
+        path = pretrained.fetch(self._source, *pretrained.WEIGHTS) / pretrained.WEIGHTS[1]
+        builder, identity = f"{__name__}_network:TextEncoder", self.text_fingerprint[0]
+        network = self._backend.load_aside(Graph("text", builder, (self._source,), identity))
+        try:
+            return safe_open(path, "numpy").get_slice(TOKENS), network
+        except SafetensorError as error:
+            raise HoikitError(f"{path}: is damaged, or has no text tower: {error}") from error
+
+    def _encode_tokens(self, ids: list[int]) -> np.ndarray:
+        table, network = self._text_tower
+        rows = {number: table[number : number + 1] for number in {*ids}}
+        ((pooled,),) = network(np.stack([rows[number] for number in ids], 1, dtype=np.float32))
+        return pooled / np.linalg.norm(pooled)

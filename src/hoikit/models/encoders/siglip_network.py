@@ -1,21 +1,13 @@
 """SigLIP 2's towers. The image tower is made to embed many regions in one pass."""
 
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from math import isqrt
-from typing import Any
 
-import numpy as np
 import torch
-from tokenizers import Tokenizer
 from torch import Tensor, nn
 from transformers import SiglipTextModel, SiglipVisionModel
 
-from hoikit import pretrained
 from hoikit.pretrained import load_pretrained
 from hoikit.runtime.network import Example, Network
-
-BATCH = 32
 
 
 class RegionEncoder(Network):
@@ -67,23 +59,25 @@ class RegionEncoder(Network):
         return {"pixels": (pixels, ()), "regions": (torch.ones(3, self.cells), (0,))}
 
 
-@lru_cache(maxsize=1)  # a server meets one new phrase after another
-def _text_tower(source: str, identity: str) -> tuple[Any, Any]:
-    tower = load_pretrained(SiglipTextModel, source)
-    folder = pretrained.fetch(source, "tokenizer.json")
-    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-    # The tower reads its last position, so it needs the full padding that it was trained with.
-    length = tower.config.max_position_embeddings
-    tokenizer.enable_padding(length=length, pad_id=tokenizer.token_to_id("<pad>"))
-    tokenizer.enable_truncation(length)
-    return tower, tokenizer
+class TextEncoder(Network):
+    def __init__(self, source: str) -> None:
+        super().__init__()
+        tower = load_pretrained(SiglipTextModel, source)
+        self.tower = getattr(tower, "text_model", tower)
+        del self.tower.embeddings.token_embedding
 
+    def forward(self, tokens: Tensor) -> tuple[Tensor]:
+        """The tokens' embeddings (B, T, D), padded to the tower's length -> (B, E)."""
+        tower = self.tower
+        *layers, last = tower.encoder.layers
+        tokens = tokens + tower.embeddings.position_embedding.weight
+        for layer in layers:
+            tokens = layer(tokens, None)
+        # Only the last position is read, so the others need no last feed-forward block.
+        token = (tokens + last.self_attn(last.layer_norm1(tokens), None)[0])[:, -1]
+        token = token + last.mlp(last.layer_norm2(token))
+        return (tower.head(tower.final_layer_norm(token)),)
 
-def encode_texts(source: str, texts: Sequence[str]) -> Iterator[np.ndarray]:
-    tower, tokenizer = _text_tower(source, pretrained.identity(source))
-    for start in range(0, len(texts), BATCH):
-        tokens = [text.ids for text in tokenizer.encode_batch(texts[start : start + BATCH])]
-        with torch.inference_mode():
-            vectors = tower(input_ids=torch.tensor(tokens)).pooler_output
-            unit = torch.nn.functional.normalize(vectors, dim=1).numpy()
-        yield from unit
+    def example_inputs(self) -> Example:
+        positions = self.tower.embeddings.position_embedding.weight
+        return {"tokens": (torch.zeros(1, *positions.shape), ())}
