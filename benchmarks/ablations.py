@@ -35,7 +35,7 @@ BASE: Rows = {
     # The whole decoder and every head train, so that the phrase branch has something to shape.
     "phrasehoi": {
         "schedule.epochs": 30, "schedule.rate": 6e-4, "schedule.dtype": "32-true",
-        "head_rate": 5, "heads": "detr", "frozen": [],
+        "head_rate": 5, "heads": "detr", "frozen": [], "decode.snap": None,
     },
 }  # fmt: skip
 HELD_OUT = {
@@ -125,7 +125,7 @@ def run(arguments: argparse.Namespace, changes: dict[str, Any]) -> dict[str, flo
         BASE[model] | changes | {"schedule.checkpoint_every": 10**6} | read_changes(arguments.set)
     )
     sources = read_sources(arguments.data, arguments.boxes_only, arguments.val)
-    job_class, recipe = resolve(model, changes, "cpu", sources.photo_count)  # alike on any device
+    job_class, recipe = resolve(model, changes, sources.photo_count)
     kept = Path(arguments.work, f"{digest(recipe, sources.fingerprint())}.json")
     if kept.exists():
         return json.loads(kept.read_text())

@@ -57,7 +57,7 @@ class SyntheticJob(ConsNetJob):
 
 def run(images: int, changes: dict[str, Any], note: str) -> None:
     changes |= {"detector.source": pretrained.DETR, "schedule.epochs": 1}
-    _, recipe = resolve("consnet/hico-det", changes, "cpu", images)
+    _, recipe = resolve("consnet/hico-det", changes, images)
     with tempfile.TemporaryDirectory() as folder:
         sources, start = synthesise(Path(folder), images), time.perf_counter()
         job = SyntheticJob.create(recipe, sources, "cpu")

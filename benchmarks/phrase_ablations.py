@@ -18,7 +18,7 @@ from torch import nn
 from torch.nn import functional as F
 
 import hoikit
-from hoikit.evaluation.average_precision import plain_ap
+from hoikit.evaluation.average_precision import Curves, plain_ap
 from hoikit.language.phrases import person_caption
 from hoikit.models.duet.people import uncropped
 from hoikit.models.duet.person_head import LOGIT_SCALE
@@ -129,8 +129,8 @@ def main() -> None:
         scores = head(people, head.texts(captions[held], texts[held]))
         scores += (inputs - shipped.mean) @ np.broadcast_to(probes, texts[held].shape).T
         ranked = np.take_along_axis(everything.targets[~half][:, held], np.argsort(-scores, 0), 0)
-        ranks = [np.flatnonzero(column) + 1 for column in ranked.T]
-        return statistics.mean(plain_ap(np.arange(1, len(r) + 1), r, len(r)) for r in ranks)
+        classes = np.arange(ranked.shape[1]).repeat(len(ranked))
+        return plain_ap(Curves.of(classes, ranked.T.ravel() > 0, ranked.sum(0))).mean()
 
     for variant in VARIANTS:
         seeds = [statistics.mean(unseen_map(variant, s, k) for k in range(4)) for s in range(3)]

@@ -25,7 +25,7 @@ def measure(arguments: argparse.Namespace, plain: bool) -> float:
     changes = {"schedule.batch_size": arguments.batch, "phrases.method": "random", "heads": "detr"}
     sources = read_sources([arguments.labels])
     changes |= {"composition.similarity": 1.0}
-    job_class, recipe = resolve("phrasehoi", changes, "cuda", sources.photo_count)
+    job_class, recipe = resolve("phrasehoi/end-to-end", changes, sources.photo_count)
     speed_up = (lambda detr: detr) if plain else phrasehoi.streamline
     with mock.patch.object(phrasehoi, "streamline", speed_up):
         job = job_class.create(recipe, sources, arguments.device)

@@ -333,3 +333,12 @@ def test_faster_rcnn_tunes_and_serves_consnet(small, tmp_path, monkeypatch):
     # Without score limits, even an untrained head answers for every class.
     scene = hoikit.load(tmp_path / "model", threshold=0).detect(truth.image, boxes=truth)
     assert {t.name for t in scene.resolved()} == {t.name for t in truth.triplets()}
+
+
+def test_a_pair_near_an_unseen_one_is_no_negative_from_an_iou_of_four_tenths():
+    from hoikit.models.consnet.samples import NEGATIVE_IOU
+    from hoikit.training.sources import ignore_mask
+
+    hidden, scene = np.float32([[[0, 0, 100, 10]] * 2]), hoikit.Scene("", 9, 9, [], [])
+    pairs = np.float32([[[0, 0, width, 10]] * 2 for width in (39, 45)])
+    assert ignore_mask(pairs, scene, hidden, NEGATIVE_IOU).tolist() == [False, True]

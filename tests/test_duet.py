@@ -187,7 +187,7 @@ def test_one_photo_with_one_verb_and_no_negative_trains_from_scratch(small, labe
 
 
 def test_training_meets_each_photo_at_every_size(small, labels):
-    job_class, recipe = resolve("duet", small["duet"] | {"other_sizes": [[96, 200, 0.5]]}, "cpu", 8)
+    job_class, recipe = resolve("duet", small["duet"] | {"other_sizes": [[96, 200, 0.5]]}, 8)
     job = job_class.create(recipe, read_sources([labels]), "torch-cpu")
     first, second = (job.dataset.sample(job.dataset.items[0], n).features for n in (0, 1))
     batches = (job.collate(np.array([0]), [np.random.default_rng(n)])[0] for n in range(8))

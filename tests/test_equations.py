@@ -55,7 +55,7 @@ def test_the_phrase_branchs_losses():
 
 
 def test_the_prior_on_a_verbs_weights(small, labels):
-    job_class, recipe = resolve("duet", small["duet"] | {"verb_variance": 4}, "cpu", 8)
+    job_class, recipe = resolve("duet", small["duet"] | {"verb_variance": 4}, 8)
     job = job_class.create(recipe, read_sources([labels]), "torch-cpu")
     for weights in job.network.parameter_group("verbs"):
         weights.data[0, :2] = 3

@@ -224,16 +224,20 @@ def test_whose_ids_a_ppdm_file_uses_is_recognised_or_asked(tmp_path):
         (scene,) = read_scenes(tmp_path / file)
         return scene.instances, scene.interactions
 
-    assert read("a.json", ppdm("trainval_000001.png")) == RIDING
-    assert read("train_hoia.json", ppdm("x.png")) == RIDING
-    assert read("a.json", ppdm("COCO_train2014_1.jpg", 19, 3)) == RIDING
-    with pytest.raises(HoikitError, match="whose category ids"):
-        read("a.json", ppdm("x.png"))
-    with pytest.raises(HoikitError, match=r"'x\.png': subject_id 0 or object_id 2"):
-        read("my_hoia.json", ppdm("x.png", index=2))
-    with pytest.raises(HoikitError, match=r"'x\.png': category_id: 12 is not an object of hoi-a"):
-        read("my_hoia.json", ppdm("x.png", obj=12))
-    assert read("train_hoia.json", ppdm("x.png", index=2))[1] == []  # as the download's loaders do
+    own = "trainval_000001.png"
+    assert read("train_hoia.json", ppdm(own)) == RIDING
+    assert read("test_vcoco.json", ppdm("COCO_train2014_1.jpg", 19, 3)) == RIDING
+    for file, image in (("a.json", own), ("a.json", "COCO_1.jpg"), ("test_hico.json", "x.png")):
+        with pytest.raises(HoikitError, match="ids are unknown"):
+            read(file, ppdm(image))
+    with pytest.raises(HoikitError, match=r"png': subject_id 0 or object_id 2"):
+        read("my_hoia.json", ppdm(own, index=2))
+    with pytest.raises(HoikitError, match=r"png': category_id: 12 is not an object of hoi-a"):
+        read("my_hoia.json", ppdm(own, obj=12))
+    # As the download's loaders do.
+    assert read("train_hoia.json", ppdm(own, index=2))[1] == []
+    assert read("test_2019.json", ppdm(own, verb=14))[1] == []
+    assert read("test_2019.json", ppdm(own, obj="8\n", verb="6\n")) == RIDING
 
 
 def detection():

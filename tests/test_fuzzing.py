@@ -149,7 +149,7 @@ def test_a_vocabulary(tmp_path):
 def test_a_recipe(tmp_path):
     text = "model: duet\nseed: 3\nschedule:\n  rate: 1e-3\n  epochs: 2\nunseen: {verbs: [ride]}\n"
     (tmp_path / "a.yaml").write_text(text)
-    fuzz(tmp_path / "a.yaml", lambda path: resolve(path, {}, "cpu", 8))
+    fuzz(tmp_path / "a.yaml", lambda path: resolve(path, {}, 8))
 
 
 @pytest.mark.parametrize("name", ["words.txt", "words.bin"])

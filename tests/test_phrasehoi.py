@@ -209,7 +209,7 @@ def test_augmentation_moves_boxes_with_their_pixels(seed):
 
 
 def make_job(small, labels, **changes):
-    job_class, recipe = resolve("phrasehoi", small["phrasehoi"] | changes, "cpu", 8)
+    job_class, recipe = resolve("phrasehoi", small["phrasehoi"] | changes, 8)
     return job_class.create(recipe, read_sources([labels]), "torch-cpu")
 
 

@@ -27,7 +27,15 @@ def hico(truth, predictions, **options):
 def test_hico_det_equals_the_official_evaluator(shared):
     folder = shared / "oracles" / "hico-det"
     files = folder / "instances_test2015.json", folder / "predictions.jsonl.gz"
-    result = hico(*files, image_labels=folder / "anno.mat", split="RF_UC")
+    result = hico(*files, image_labels=folder / "anno.mat", split="RF_UC", bootstrap=30)
+    assert np.mean(result["intervals"]["default.full"]) == pytest.approx(result["default"]["full"])
+    assert result["by_class"]["ride horse"] == {
+        "ap": result["default"]["per_class"][RIDE_HORSE],
+        "positives": sum(
+            t.name == ("ride", "horse") for s in read_scenes(files[0]) for t in s.triplets()
+        ),
+        "training_pairs": tables.hico_training_pairs()[RIDE_HORSE],
+    }
     for setting, expected in json.loads((folder / "expected.json").read_text()).items():
         for name, value in expected.items():
             assert result[setting][name] == pytest.approx(value, abs=0.001)
@@ -64,6 +72,20 @@ def test_v_coco_equals_the_official_evaluator(shared, tmp_path, suffix):
     assert 24 * roles["mean_24"] == pytest.approx(
         25 * roles["mean"] - roles["per_class"]["point-instr"]
     )
+
+
+def test_hoi_a_equals_the_official_script(shared):
+    folder = shared / "oracles" / "hoi-a"
+    result = evaluate(folder / "test_hoia.json", folder / "predictions.json", protocol="hoi-a")
+    expected = json.loads((folder / "expected.json").read_text())
+    assert result["mean"] == pytest.approx(expected["mean"], abs=1e-6)
+    assert list(result["per_class"].values()) == pytest.approx(expected["per_class"], abs=1e-6)
+
+
+def test_in_hoi_a_a_prediction_claims_every_label_that_it_fits():
+    truth, found = [scene("a", ride(), ride())], [scene("a", ride(0.9), ride(0.8))]
+    result = evaluate(truth, found, protocol="hoi-a")
+    assert (result["per_class"], result["mean"]) == ({"ride": 50}, 5)
 
 
 box = st.sampled_from([NEAR, (0, 0, 10, 5), (0, 0, 10, 8), (0, 2, 10, 10), FAR])
@@ -170,7 +192,9 @@ def test_what_is_missing_scores_zero_and_what_is_foreign_is_refused(protocol, fi
     odd = ("juggle", "horse", NEAR, NEAR, 0.5)
     result = run([scene("a.jpg", ride(0.5), odd)])
     assert result["dropped"]["outside_vocabulary"] == 1
-    assert headline(result) == pytest.approx(100 / 2 * (4 / 11 if "hico" in protocol else 1 / 3))
+    assert headline(result) == pytest.approx(
+        100 / (10 if protocol == "hoi-a" else 2) * (4 / 11 if "hico" in protocol else 1 / 3)
+    )
     with pytest.raises(HoikitError, match=r"'a\.jpg': verb and label: 'juggle'"):
         run([scene("a.jpg", odd)])
     with pytest.raises(HoikitError, match=r"'b\.jpg'.*right split"):
@@ -244,7 +268,8 @@ def test_the_command_reports_without_pytorch(tmp_path):
     arguments = ["evaluate", "--truth", path, "--predictions", path, "--compare", path]
     arguments += ["--protocol", "hico-det", "--bootstrap", "5", "--report", tmp_path / "r.html"]
     table = subprocess.check_output([sys.executable, "-c", code, *arguments], text=True)
-    assert re.search(r"default\.full +100\.00 +100\.00 to 100\.00 +100\.00 +0\.00", table)
+    assert re.search(r"default\.full +100\.00 +100\.00 to 100\.00", table)
+    assert re.search(r"default\.full +100\.00 +0\.00 +0\.00 to 0\.00", table)
     with pytest.raises(HoikitError, match="also an input"):
         evaluate(path, path, report=path)
 

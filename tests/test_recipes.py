@@ -9,7 +9,8 @@ import tiny
 
 import hoikit
 from hoikit import tables
-from hoikit.training.recipe import SHIPPED, read_recipe
+from hoikit.training.recipe import SHIPPED, read_recipe, resolve
+from hoikit.training.sources import read_sources
 
 CLASSES = [("ride", "horse"), ("hold", "horse"), ("hold", "cup"), ("feed", "horse")]
 NAMES = sorted(path.relative_to(SHIPPED).as_posix()[:-5] for path in SHIPPED.rglob("*.yaml"))
@@ -43,3 +44,21 @@ def test_recipe(name, small, datasets, tmp_path):
     saved = read_recipe(tmp_path / "run" / "recipe.yaml")
     assert all(saved[key] == keys[key] for key in keys if key.startswith(("unseen", "semantic.k")))
     assert any((tmp_path / "run" / "logs").iterdir())
+
+
+@pytest.mark.parametrize("photos", [8, 38_118])
+def test_the_paper_recipes_inherit_nothing_that_is_not_the_papers(photos):
+    for name in (name for name in NAMES if "end-to-end" not in name):
+        recipe = resolve(name, {}, photos)[1]
+        assert recipe.schedule.dtype == "32-true"
+        if name.startswith("phrasehoi"):
+            assert recipe.decode.snap is None and not recipe.empty_images
+
+
+def test_the_paper_recipe_leaves_out_images_without_labels(small, labels):
+    sizes = [
+        job.create(recipe, read_sources([labels]), "cpu").size
+        for name in ("phrasehoi", "phrasehoi/hico-det-r50")
+        for job, recipe in [resolve(name, small["phrasehoi"], 8)]
+    ]
+    assert sizes == [8, 7]

@@ -1,5 +1,6 @@
 """One trainer for every model: several processes, accumulation, and runs that are cut short."""
 
+import json
 import os
 import signal
 import subprocess
@@ -14,11 +15,12 @@ import yaml
 from safetensors.numpy import load_file
 
 import hoikit
-from hoikit import HoikitError
+from hoikit import HoikitError, launch
 from hoikit.models.folder import MODELS
 from hoikit.training import trainer
 from hoikit.training.jobs.duet import DuetJob
-from hoikit.training.recipe import read_changes
+from hoikit.training.recipe import read_changes, resolve
+from hoikit.training.sources import read_sources
 
 LOOPBACK = os.environ | {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
 
@@ -53,14 +55,34 @@ def test_two_processes_give_the_gradient_of_their_joint_batch(small, labels, tmp
     for name, rate in (("start", 0), ("one", 1)):
         recipe = recipe_file(tmp_path / "r.yaml", "phrasehoi", changes | {"schedule.rate": rate})
         hoikit.train(recipe, data=labels, output=tmp_path / name, device="cpu")
-    result = torchrun(
-        "train", recipe, "--data", labels, "--output", tmp_path / "two", "--device", "cpu"
-    )
+    options = "--data", labels, "--val", labels, "--output", tmp_path / "two", "--device", "cpu"
+    result = torchrun("train", recipe, *options)
     assert result.returncode == 0, result.stderr
+    found = hoikit.load(tmp_path / "two", threshold=0, device="torch-cpu").stream(labels)
+    whole = hoikit.evaluate(labels, found, least=1)["mean"]
+    assert json.loads(result.stdout.replace("{}", ""))["best"]["map"] == pytest.approx(
+        whole, abs=0.01
+    )
     start, one, two = (weights(tmp_path / name) for name in ("start", "one", "two"))
     assert np.abs(start["heads.phrase.4.weight"] - one["heads.phrase.4.weight"]).max() > 0.01
     for name, value in start.items():
         np.testing.assert_allclose(value - two[name], value - one[name], atol=2e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize("model", [*MODELS, "detector"])
+def test_each_process_validates_its_share_and_they_get_one_process_s_figure(
+    model, small, labels, monkeypatch
+):
+    job_class, recipe = resolve(model, small[model], 8)
+    job = job_class.create(recipe, read_sources([labels], val=labels), "cpu")
+    job.network.eval()
+    whole, parts = job.validate(job.sources.val, lambda part: [part]), []
+    monkeypatch.setattr(launch, "processes", lambda: 2)
+    for rank in (0, 1):
+        monkeypatch.setattr(launch, "rank", lambda rank=rank: rank)
+        assert len(list(job.predict_val())) == 4
+        shared = job.validate(job.sources.val, lambda part: parts.append(part) or parts)
+    assert shared == whole
 
 
 def test_accumulation_gives_the_gradient_of_the_whole_batch(small, labels, tmp_path):

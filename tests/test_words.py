@@ -1,10 +1,13 @@
 import gzip
+import json
 
 import numpy as np
 import pytest
 import tiny
 
+import hoikit
 from hoikit import HoikitError
+from hoikit.language.elmo import Elmo
 from hoikit.language.words import WordSettings, open_words
 
 
@@ -65,3 +68,36 @@ def test_a_bad_file_is_named(tmp_path, name):
     np.savez(tmp_path / "odd.npz", ride=np.ones(3), cup=np.ones(4))
     with pytest.raises(HoikitError, match=name):
         words_in(tmp_path / name)
+
+
+@pytest.mark.parametrize("number", range(3))
+def test_elmo_gives_its_true_outputs(shared, number):
+    import h5py
+
+    elmo, state = Elmo(str(folder := shared / "oracles/elmo")), {}
+    with h5py.File(folder / f"lm_embeddings_{number}.hdf5") as true:
+        for place, text in enumerate(json.loads((folder / "sentences.json").read_text())[number]):
+            expected = np.hstack(true[str(place)][...])
+            assert np.abs(elmo([text.split()], state)[0] - expected).max() < 1e-4
+
+
+def test_elmo_reads_each_name_by_itself_and_trains_a_consnet(shared, small, labels, tmp_path):
+    words = open_words(WordSettings(source := str(shared / "oracles/elmo")))
+    sentences = [["human", "ride", "horse"], ["cup"], ["human", "hold", "cup"]]
+    assert words.embed(sentences)[2] == pytest.approx(words.embed(sentences[2:])[0], abs=1e-5)
+    settings = small["consnet"] | {"words": {"source": source}}
+    hoikit.train("consnet", data=labels, output=tmp_path / "run", settings=settings)
+    assert (
+        hoikit.load(tmp_path / "run", threshold=0)
+        .detect(tiny.photo(1), phrases="feed cup")
+        .interactions
+    )
+
+
+def test_a_paper_recipe_without_elmo_says_where_to_get_it(labels, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(HoikitError, match=r"Download elmo_.*5\.5B_weights\.hdf5 .* from https://"):
+        hoikit.train(
+            "consnet/hico-det", data=labels, output="run", settings={"semantic.kind": "mlp"}
+        )
+    assert not (tmp_path / "run").exists()

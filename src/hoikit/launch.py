@@ -1,6 +1,11 @@
 """This process's place among those that `torchrun` started. Without torchrun it is alone."""
 
 import os
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 def launched() -> bool:
@@ -22,6 +27,11 @@ def local_rank() -> int:
 
 def processes() -> int:
     return _number("WORLD_SIZE", 1)
+
+
+def share(items: Iterable[T]) -> Iterator[T]:
+    """This process's part of them."""
+    return islice(items, rank(), None, processes())
 
 
 def local_processes() -> int:

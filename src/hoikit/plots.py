@@ -2,7 +2,7 @@
 
 import warnings
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from hoikit.errors import HoikitError, require
 from hoikit.files import PathLike, atomic
@@ -20,12 +20,6 @@ def new_plot(width: float, height: float) -> tuple[Any, Any]:
     return figure, axes
 
 
-def render(figure: Any, file: Path | IO[bytes], kind: str) -> None:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # a name in a script that the font lacks
-        figure.savefig(file, format=kind, metadata={"Title": PLOT.mark})
-
-
 def check_plot(path: PathLike | None, outputs: Outputs) -> None:
     if path is not None:
         _format(path)
@@ -41,5 +35,6 @@ def _format(path: PathLike) -> str:
 
 def save_plot(figure: Any, path: PathLike) -> None:
     kind = _format(path)
-    with atomic(path) as scratch:
-        render(figure, scratch, kind)
+    with atomic(path) as scratch, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # a name in a script that the font lacks
+        figure.savefig(scratch, format=kind, metadata={"Title": PLOT.mark})

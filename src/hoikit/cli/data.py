@@ -88,6 +88,9 @@ def convert(
     images: Images = None,
     coco: Coco = None,
     image_labels: ImageLabels = None,
+    dataset: Annotated[
+        str | None, typer.Option(help="Whose ids a PPDM file has: hico-det, v-coco or hoi-a.")
+    ] = None,
     split: Annotated[
         str | None, typer.Option(help="Leave out this zero-shot split's unseen classes.")
     ] = None,
@@ -100,4 +103,6 @@ def convert(
 
     unseen = data.Unseen(split, tuple(unseen_verb or ()), tuple(unseen_object or ()))
     options = {"part": part, "images": images, "coco": coco, "image_labels": image_labels}
-    data.convert(file, output, format, unseen=unseen, overwrite=overwrite, **options)
+    data.convert(
+        file, output, format, unseen=unseen, overwrite=overwrite, dataset=dataset, **options
+    )

@@ -57,6 +57,7 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
+    header = list(map(printable, header))
     numbers = (Column(title, justify="right") for title in header[1:])
     table = Table(Column(header[0], overflow="fold"), *numbers, box=None)
     for row in rows:

@@ -9,6 +9,7 @@ from typing import Any
 
 from hoikit.data import reading, writing
 from hoikit.data.building import sized
+from hoikit.data.formats import open_images, ppdm
 from hoikit.data.formats.vcoco import instance_files
 from hoikit.data.origin import Origin
 from hoikit.data.reading import is_label_file
@@ -16,7 +17,7 @@ from hoikit.data.replacing import LabelFile, silent
 from hoikit.data.target import Target
 from hoikit.data.unseen import Unseen, hold_out
 from hoikit.errors import HoikitError
-from hoikit.files import PathLike
+from hoikit.files import PathLike, is_stream
 from hoikit.outputs import Outputs
 from hoikit.scene import Scene
 from hoikit.vocabulary import Vocabulary
@@ -47,8 +48,8 @@ def read_scenes(
 
     `part` picks "train" or "test" from `anno_bbox.mat`. `images` is the photos' folder and `coco`
     is V-COCO's instances file, where they do not lie as the downloads put them. `image_labels` is
-    HICO's `anno.mat`. `dataset` says whose ids a PPDM file uses, if the file does not show it. With
-    `on_fault`, a faulty scene or pair is reported to it and left out, instead of raising.
+    HICO's `anno.mat`. `dataset` says which benchmark's ids a PPDM file uses, if it does
+    not show that. With `on_fault`, a faulty scene or pair is reported to it and left out.
     """
     return reading.read(Origin(path, part, images, coco, image_labels, dataset, on_fault))
 
@@ -82,9 +83,11 @@ def files_read(
 ) -> Iterator[PathLike]:
     """A label file and all that may be read along with it, its photos included."""
     if isinstance(path, str | os.PathLike):
-        yield from (path, Path(path).parent / "vocabulary.csv")
+        yield from (path, *(Path(path).parent / name for name in ("vocabulary.csv", ppdm.NAMES)))
+        yield from Path(path).iterdir() if Path(path).is_dir() else ()
+        yield from open_images.name_files(Path(path))
         yield from instance_files(path) if coco is None else [coco]
-        for part in ("train", "test") if Path(path).is_file() else ():  # a pipe is read only once
+        for part in () if is_stream(path) else ("train", "test"):  # a pipe is read only once
             with suppress(HoikitError), silent():
                 origin = Origin(path, part, images, coco, on_fault=lambda _: None)
                 format, scenes = reading.recognise(origin)

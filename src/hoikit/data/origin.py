@@ -17,7 +17,7 @@ from hoikit.files import PathLike
 T = TypeVar("T")
 
 # Where the public datasets unpack their images, seen from the label file's folder or one above it.
-_HOMES = ("", "images", "coco", "coco/images", "hico_20160224_det/images")
+_HOMES = ("", "images", "photos", "coco", "coco/images", "hico_20160224_det/images")
 
 
 @dataclass
@@ -71,11 +71,14 @@ class Origin:
 
     def _search(self, name: str) -> str | None:
         stamp = re.search(r"(train|val|test)20\d\d", name)
-        part = stamp[0] if stamp else ""
+        images = (opened_from(folder, name) for folder in self.folders(stamp[0] if stamp else ""))
+        return next(filter(os.path.isfile, images), None)
+
+    def folders(self, part: str = "") -> list[Path]:
+        """Those in which images are looked for."""
         if part not in self._folders:
             self._folders[part] = self._candidates(part)
-        images = (opened_from(folder, name) for folder in self._folders[part])
-        return next(filter(os.path.isfile, images), None)
+        return self._folders[part]
 
     def _candidates(self, part: str) -> list[Path]:
         """Nearest first. Splits may reuse a name, so only the label file's split counts."""

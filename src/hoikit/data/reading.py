@@ -2,13 +2,26 @@
 
 import codecs
 import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from hoikit.data import streams
-from hoikit.data.formats import coco_relations, flat, hico, jsonl, label_studio, odgt, ppdm, vcoco
+from hoikit.data.formats import (
+    cdn,
+    coco_relations,
+    cvat,
+    flat,
+    hico,
+    jsonl,
+    label_studio,
+    odgt,
+    open_images,
+    ppdm,
+    vcoco,
+)
 from hoikit.data.origin import Origin
 from hoikit.data.unpickling import unpickle
 from hoikit.data.validity import find_fault
@@ -17,7 +30,18 @@ from hoikit.files import PathLike
 from hoikit.scene import Scene
 from hoikit.vocabulary import normalise
 
-SUFFIXES = (".jsonl", ".ndjson", ".json", ".odgt", ".mat", ".csv", ".tsv", ".pkl", ".pickle")
+SUFFIXES = (
+    ".jsonl",
+    ".ndjson",
+    ".json",
+    ".odgt",
+    ".mat",
+    ".csv",
+    ".tsv",
+    ".pkl",
+    ".pickle",
+    ".xml",
+)
 
 # A key that only one format's records have.
 _LISTS = {
@@ -51,6 +75,8 @@ def read(origin: Origin) -> Iterator[Scene]:
 
 def recognise(origin: Origin) -> Recognised:
     path = origin.path
+    if Path(path).is_dir():
+        return _from_folder(origin)
     if not Path(path).is_file():  # a pipe cannot be read twice, and carries scenes
         return "scenes", jsonl.read(origin)
     with streams.opened(path) as stream:
@@ -61,7 +87,13 @@ def recognise(origin: Origin) -> Recognised:
         return _from_document(origin, unpickle(path))
     start = start.removeprefix(codecs.BOM_UTF8).lstrip()
     name = Path(path).name.lower().removesuffix(".gz")
-    if start.startswith(b"[") and not name.endswith((".csv", ".tsv")):
+    if start.startswith(b"PK\x03\x04"):
+        raise origin.error("is a ZIP file; unpack it, and give the label file inside")
+    if start.startswith(b"<") and not name.endswith((".csv", ".tsv")):
+        return "cvat", cvat.read(origin)
+    if start.startswith(b"{") and name.isdecimal():  # as Label Studio names what it stores
+        return _from_document(origin, streams.document(path))
+    if start.startswith((b"[", b"\"{'")) and not name.endswith((".csv", ".tsv")):
         return _from_document(origin, streams.document(path))
     if start.startswith(b"{") and not name.endswith((".csv", ".tsv")):
         first: Any = {}
@@ -76,11 +108,32 @@ def recognise(origin: Origin) -> Recognised:
         return "scenes", jsonl.read(origin)
     if name.endswith(".json"):
         return _from_document(origin, streams.document(path))
-    return "csv", flat.read(origin)
+    if re.search(rb"(?i)\blabelname1\b", start):
+        return "open-images", open_images.read(origin)
+    header = re.search(rb"(?im)^.*person.x1.*$", start)
+    by_id = header and re.search(rb"(?i)hoi.id", header[0]) and b"verb" not in header[0].lower()
+    return "csv", flat.read(origin, bool(by_id))
+
+
+def _from_folder(origin: Origin) -> Recognised:
+    folder = Path(origin.path)
+    if any(folder.glob("detections_*.mat")):
+        return "hico-det-detections", hico.read_by_object(origin)
+    stored = [path for path in folder.iterdir() if path.name.removesuffix(".json").isdecimal()]
+    if not stored:
+        raise origin.error(
+            "is a folder that has neither detections_01.mat nor Label Studio's annotations"
+        )
+    stored.sort(key=lambda path: int(path.stem))
+    return "label-studio", label_studio.read_stored(origin, map(streams.document, stored))
 
 
 def _from_document(origin: Origin, content: Any) -> Recognised:
+    if isinstance(content, str):
+        return "cdn-detections", cdn.read(origin, content)
     if isinstance(content, dict):
+        if "classes" in content and "annotations" in content:
+            return "v-coco-pairs", vcoco.read_pairs(origin, content)
         if "filenames" in content:
             return "hicodet", hico.read_hicodet(origin, content)
         if "images" in content and "annotations" in content:
@@ -96,4 +149,10 @@ def _from_document(origin: Origin, content: Any) -> Recognised:
         for key, (name, reader) in _LISTS.items():
             if key in content[0]:
                 return name, reader(origin, content)
+        if "result" in content[0] and "task" in content[0]:
+            return "label-studio-storage", label_studio.read_stored(origin, content)
+        if label_studio.is_minimal(content[0]):
+            raise origin.error(
+                "is Label Studio's JSON-MIN, which drops the relations; export as JSON"
+            )
     raise origin.error("is not a format that hoikit reads: no record has " + ", ".join(_LISTS))

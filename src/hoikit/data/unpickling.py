@@ -55,6 +55,8 @@ _ALLOWED: dict[tuple[str, str], Any] = {
 
 class _Restricted(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
+        if name == "CacheTemplate":  # UPT's, PViC's and SCG's dict, from whichever module
+            return dict
         try:
             return _ALLOWED[module.replace("numpy._core", "numpy.core"), name]
         except KeyError:

@@ -1,29 +1,32 @@
 """Score predictions against labels. Every protocol runs on the one core in `matching`."""
 
 import logging
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hoikit.data import files_read, read_scenes
-from hoikit.errors import HoikitError, require
+from hoikit.data import files_read
+from hoikit.errors import HoikitError
+from hoikit.evaluation import remarks
+from hoikit.evaluation.average_precision import Curves, all_point_ap
 from hoikit.evaluation.inputs import Scenes, read_predictions, read_truth
+from hoikit.evaluation.matching import rank
+from hoikit.evaluation.methods import Others, by_class, named, summaries, training_counts
 from hoikit.evaluation.protocols import Options, Protocol
 from hoikit.evaluation.protocols.action import Action
 from hoikit.evaluation.protocols.hico_det import HicoDet
 from hoikit.evaluation.protocols.hoi_a import HoiA
 from hoikit.evaluation.protocols.pair import Pair
-from hoikit.evaluation.protocols.v_coco import ROLE_OF_VERB, ROLES, VCoco
-from hoikit.evaluation.ranking import Outcome
-from hoikit.evaluation.uncertainty import interval, resample
+from hoikit.evaluation.protocols.v_coco import VCoco
+from hoikit.evaluation.table import TABLE, check_table, write_table
+from hoikit.evaluation.uncertainty import resample
 from hoikit.files import PathLike
 from hoikit.outputs import REPORT, Outputs
 from hoikit.vocabulary import Vocabulary
 
-__all__ = ["Judged", "evaluate", "judge"]
+__all__ = ["Judged", "evaluate", "judge", "shared_map"]
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +55,10 @@ def evaluate(
     coco: PathLike | None = None,
     images: PathLike | None = None,
     bootstrap: int = 0,
-    compare: Scenes | None = None,
+    compare: Others = None,
+    name: str | None = None,
+    table: PathLike | None = None,
+    published: bool = False,
     report: PathLike | None = None,
     training: PathLike | None = None,
     overwrite: bool = False,
@@ -64,60 +70,55 @@ def evaluate(
     with fewer than `least` labelled pairs are skipped. For HICO-DET, `image_labels` is anno.mat,
     `split` a zero-shot split, and `variant` "official" or "qpic". For the action protocol, `photos`
     counts each photo as one person. `coco` and `images` help to read the truth.
-    `bootstrap` resamples give an interval for each mean, and `compare` a paired
-    difference from other predictions. `report` names an HTML file, which plots AP against
-    `training`'s counts. It replaces only an earlier report, unless `overwrite` is set.
+    `bootstrap` resamples give an interval for each mean.
+
+    `compare` is other predictions: one set, a list of files, or a mapping from names to either.
+    `name` is that of `predictions`. `table` names a .csv, .md or .tex file for them all, to which
+    `published` adds the papers' own rows. `report` names an HTML file. `training` is the labels
+    whose pairs are counted for each class. An output replaces only an earlier one of its kind,
+    unless `overwrite` is set.
     """
-    name = protocol.lower().replace("_", "-")
+    kind, given = protocol.lower().replace("_", "-"), named(predictions, name, compare)
     options = Options(vocabulary, least, by, image_labels, split, variant, photos)
-    _check(name, options, bootstrap)
-    if report is not None:
-        if name == "action":
-            raise HoikitError("--report does not apply to the action protocol")
-        require("plots", "matplotlib")
-        given = truth, predictions, compare, training
-        reads = chain([vocabulary, image_labels], *(files_read(g, coco, images) for g in given))
-        Outputs(reads, overwrite).check(report, REPORT)
+    _check(kind, options, bootstrap)
+    check_table(table, published, kind)
+    if report is not None and kind == "action":
+        raise HoikitError("--report does not apply to the action protocol")
+    files = (files_read(each, coco, images) for each in (truth, *given.values(), training))
+    outputs = Outputs(chain([vocabulary, image_labels], chain.from_iterable(files)), overwrite)
+    outputs.check(report, REPORT)
+    outputs.check(table, TABLE)
+
     reading = {
-        "dataset": None if name in ("pair", "action") else name,
+        "dataset": None if kind in ("pair", "action") else kind,
         "image_labels": image_labels,
     }
-    scorer = PROTOCOLS[name](read_truth(truth, coco=coco, images=images, **reading), options)
-    count = len(scorer.truth.scenes)
-    found = read_predictions(predictions, scorer.truth, scorer.essence, scorer.restate, **reading)
-    outcome = scorer.score(found)
-    figures = outcome.figures()
-    result = _nested({"protocol": name, **figures, **outcome.details, "images": count})
-    result |= {"images_without_predictions": count - found.images, "predictions": len(found.pairs)}
-    if len(found.pairs) > 1 and np.ptp(found.pairs.scores) == 0:
-        outcome.notes.append("the predictions have no scores that differ, so they are not ranked")
-    for note in _notes(outcome):
-        log.warning("%s", note)
+    scorer = PROTOCOLS[kind](read_truth(truth, coco=coco, images=images, **reading), options)
+    count, outcomes, facts = len(scorer.truth.scenes), [], []
+    for label, each in given.items():
+        found = read_predictions(each, scorer.truth, scorer.essence, scorer.restate, **reading)
+        outcomes.append(outcome := scorer.score(found))
+        outcome.details |= {"images": count, "images_without_predictions": count - found.images}
+        outcome.details["predictions"] = len(found.pairs)
+        notes = remarks.warnings(outcome, found)
+        facts.append({"warnings": notes, "omissions": remarks.omissions(outcome.details, least)})
+        for note in (note for note in notes if len(facts) == 1 or note not in facts[0]["warnings"]):
+            log.warning("%s%s", f"{label}: " * (len(facts) > 1), note)
 
-    outcomes = [outcome]
-    if compare is not None:
-        outcomes.append(
-            scorer.score(
-                read_predictions(compare, scorer.truth, scorer.essence, scorer.restate, **reading)
-            )
-        )
-    if bootstrap or compare is not None:
-        draws = resample(outcomes, count, bootstrap or RESAMPLES)
-        result["intervals"] = dict(zip(figures, map(interval, draws[:, 0].T), strict=True))
-    if compare is not None:
-        others, gaps = outcomes[1].figures().values(), (draws[:, 0] - draws[:, 1]).T
-        result["comparison"] = {
-            place: {"other": other, "difference": value - other, "interval": interval(gap)}
-            for (place, value), other, gap in zip(figures.items(), others, gaps, strict=True)
-            if value is not None and other is not None
-        }
+    resamples = bootstrap or (RESAMPLES if len(given) > 1 or table is not None else 0)
+    methods = summaries(outcomes, resample(outcomes, count, resamples) if resamples else None)
+    result = _nested({"protocol": kind, **methods[0]["figures"], **outcomes[0].details})
+    result |= {"intervals": methods[0]["intervals"]} if resamples else {}
+    result |= {"comparison": methods[1]["comparison"]} if methods[1:] else {}
+    counts = None if training is None else training_counts(training, coco)
+    result["by_class"] = by_class(outcomes[0], counts)
+    result["methods"] = {n: a | b for n, a, b in zip(given, methods, facts, strict=True)}
+    if table is not None:
+        write_table(table, result, published, (split or "").lower())
     if report is not None:
         from hoikit.evaluation.report import write_report
 
-        counts = outcome.training_pairs if training is None else _count(training, outcome, coco)
-        title = f"{found.source} against {scorer.truth.source}, by the {name} protocol"
-        intervals = result.get("intervals", {})
-        result["lost"] = write_report(report, title, scorer, outcome, intervals, counts)
+        result["lost"] = write_report(report, result, scorer, outcomes[0].headline)
     return result
 
 
@@ -138,6 +139,29 @@ def judge(
     return Judged(ranking.found.scores, ranking.correct, len(ranking.label_classes))
 
 
+def shared_map(
+    truth: Scenes,
+    predictions: Scenes,
+    vocabulary: Vocabulary,
+    gather: Callable[[Any], Sequence[Any]],
+) -> float:
+    """Pair mAP over every labelled verb, where each process has the predictions for some images.
+
+    `gather` takes one process's value and returns all of theirs. Matching never crosses images,
+    so only the verdicts travel.
+    """
+    scorer = Pair(read_truth(truth), Options(vocabulary))
+    own = scorer.match(read_predictions(predictions, scorer.truth))
+    labelled = own.positives > 0
+    rows = labelled[own.classes]  # the processes may differ in the other verbs
+    part = labelled.cumsum()[own.classes] - 1, own.found.scores, own.found.images, own.correct
+    parts = gather([column[rows] for column in part])
+    classes, scores, images, correct = map(np.concatenate, zip(*parts, strict=True))
+    order = rank(classes, scores, images)
+    curves = Curves.of(classes[order], correct[order], own.positives[labelled])
+    return float(all_point_ap(curves).mean())
+
+
 def _check(protocol: str, options: Options, bootstrap: int) -> None:
     if protocol not in PROTOCOLS:
         raise HoikitError(f"unknown protocol {protocol!r}; choose from: {', '.join(PROTOCOLS)}")
@@ -149,13 +173,6 @@ def _check(protocol: str, options: Options, bootstrap: int) -> None:
         raise HoikitError(f"--bootstrap takes up to {MAX_RESAMPLES:,} resamples, not {bootstrap}")
 
 
-def _notes(outcome: Outcome) -> list[str]:
-    mean = next(iter(outcome.means.values()))
-    if absent := int(((mean.weights > 0) & (mean.ranking.positives == 0)).sum()):
-        return [*outcome.notes, f"the truth has no label of {absent} classes; the means omit them"]
-    return outcome.notes
-
-
 def _nested(flat: Mapping[str, Any]) -> dict[str, Any]:
     tree: dict[str, Any] = {}
     for place, value in flat.items():
@@ -165,13 +182,3 @@ def _nested(flat: Mapping[str, Any]) -> dict[str, Any]:
             branch = branch.setdefault(parent, {})
         branch[last] = value
     return tree
-
-
-def _count(training: PathLike, outcome: Outcome, coco: PathLike | None) -> list[int]:
-    """Training pairs for each of the headline's classes, under whichever name it gives them."""
-    counts = Counter[str]()
-    for scene in read_scenes(training, part="train", coco=coco):
-        for _, verb, obj, _ in scene.resolved():
-            counts.update([verb, f"{verb} {obj.label}"] if obj else [verb])
-    counts.update({ROLES[role]: counts[verb] for verb, role in ROLE_OF_VERB.items()})
-    return [counts[name] for name in next(iter(outcome.means.values())).ranking.names]

@@ -38,7 +38,7 @@ class Pairs:
             ends=self.ends.take(keep, axis=0),
         )
 
-    def pair_boxes(self, rows: np.ndarray) -> np.ndarray:
+    def pair_boxes(self, rows: np.ndarray | int) -> np.ndarray:
         """(len(rows), 2, 4): each row's person box and object box."""
         return self.boxes.take(self.ends.take(rows, axis=0), axis=0)  # twice as fast as indexing
 

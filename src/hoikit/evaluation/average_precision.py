@@ -1,8 +1,6 @@
-"""Average precision, from one class's hits.
+"""Average precision in percent, for every class at once. A class without positives gets NaN."""
 
-`hits` counts the true positives so far at each of them, and `ranks` all predictions so far. They
-are 1, 2, 3... and the hits' positions, unless a bootstrap has repeated or left out images.
-"""
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,29 +8,65 @@ import numpy as np
 RECALL_LEVELS = np.arange(11) * 0.1
 
 
-def best_precisions(hits: np.ndarray, ranks: np.ndarray) -> np.ndarray:
-    """For each true positive, the highest precision at its recall or beyond."""
-    return np.maximum.accumulate((hits / np.maximum(ranks, 1))[::-1])[::-1]
+class Curves(NamedTuple):
+    """A row for each true positive, by class and then by rank.
+
+    `hits` and `ranks` are 1, 2, 3... and the row's position among its class's predictions, unless
+    a bootstrap has repeated or left out images.
+    """
+
+    classes: np.ndarray  # (K,)
+    hits: np.ndarray  # (K,) the class's true positives so far
+    ranks: np.ndarray  # (K,) all its predictions so far
+    positives: np.ndarray  # (C,)
+
+    @classmethod
+    def of(cls, classes: np.ndarray, correct: np.ndarray, positives: np.ndarray) -> "Curves":
+        """From every prediction's class and verdict (N,), by class and then by rank."""
+        rows = np.flatnonzero(correct)
+        starts = np.searchsorted(classes, classes[rows])
+        hits = np.arange(len(rows)) - np.searchsorted(rows, starts) + 1
+        return cls(classes[rows], hits, rows - starts + 1, positives)
+
+    @property
+    def precisions(self) -> np.ndarray:
+        return self.hits / np.maximum(self.ranks, 1)
+
+    @property
+    def recalls(self) -> np.ndarray:
+        return self.hits / np.maximum(self.positives, 1)[self.classes]
+
+    def best_precisions(self) -> np.ndarray:
+        """For each row, the highest precision at its recall or beyond."""
+        # Lowering each class below the one before lets one running maximum serve them all.
+        precisions, rows = self.precisions, np.arange(len(self.hits))
+        lowered = precisions - 2.0 * self.classes
+        peaks = lowered == np.maximum.accumulate(lowered[::-1])[::-1]
+        return precisions[np.minimum.accumulate(np.where(peaks, rows, len(rows))[::-1])[::-1]]
+
+    def area(self, steps: np.ndarray, heights: np.ndarray | float, whole: np.ndarray) -> np.ndarray:
+        """(C,) under a staircase whose `steps` (K,) start from 0 in each class."""
+        first = np.diff(self.classes, prepend=-1) != 0
+        widths = np.where(first, steps, np.diff(steps, prepend=0))
+        sums = np.bincount(self.classes, widths * heights, len(self.positives))
+        return np.where(self.positives > 0, 100 * sums / np.maximum(whole, 1), np.nan)
 
 
-def all_point_ap(hits: np.ndarray, ranks: np.ndarray, positives: float) -> float:
-    """The area under the interpolated precision-recall curve, in percent."""
-    # Python's sum, since NumPy's adds in another order and differs from plain scorers in the
-    # last digit.
-    steps = np.diff(hits, prepend=0)
-    return 100 * sum((steps * best_precisions(hits, ranks)).tolist()) / positives
+def all_point_ap(curves: Curves) -> np.ndarray:
+    """The area under the interpolated precision-recall curve."""
+    return curves.area(curves.hits, curves.best_precisions(), curves.positives)
 
 
-def plain_ap(hits: np.ndarray, ranks: np.ndarray, positives: float) -> float:
-    """The mean precision at each positive, in percent, without interpolation."""
-    return 100 * sum((np.diff(hits, prepend=0) * hits / np.maximum(ranks, 1)).tolist()) / positives
+def plain_ap(curves: Curves) -> np.ndarray:
+    """The mean precision at each positive, without interpolation."""
+    return curves.area(curves.hits, curves.precisions, curves.positives)
 
 
-def eleven_point_ap(hits: np.ndarray, ranks: np.ndarray, positives: float) -> float:
-    """The mean interpolated precision at recall 0, 0.1 ... 1, in percent."""
-    reached = np.searchsorted(hits / positives, RECALL_LEVELS)
-    return 100 * float(np.append(best_precisions(hits, ranks), 0)[reached].mean())
+def eleven_point_ap(curves: Curves) -> np.ndarray:
+    """The mean interpolated precision at recall 0, 0.1 ... 1."""
+    reached = np.searchsorted(RECALL_LEVELS, curves.recalls, "right")
+    return curves.area(reached, curves.best_precisions(), np.array(len(RECALL_LEVELS)))
 
 
-def final_recall(hits: np.ndarray, ranks: np.ndarray, positives: float) -> float:
-    return 100 * float(hits[-1]) / positives if len(hits) else 0.0
+def final_recall(curves: Curves) -> np.ndarray:
+    return curves.area(curves.hits, 1.0, curves.positives)

@@ -52,15 +52,11 @@ def losses(mean: Mean, errors: np.ndarray) -> dict[str, float]:
     ranking, count = mean.ranking, len(KINDS)
     gains = np.zeros(count)
     for mended in product([False, True], repeat=count - 1):
-        curves = ranking.curves(~np.append(mended, False)[errors])
-        for unmissed in (False, True):
-            values = [
-                np.nan if not positives
-                else 100.0 if unmissed and not len(hits)
-                else mean.measure(hits, ranks, len(hits) if unmissed else positives)
-                for (hits, ranks), positives in zip(curves, ranking.positives.tolist(), strict=True)
-            ]  # fmt: skip
-            score, state = mean.of(np.array(values)) or 0.0, [*mended, unmissed]
+        curves = ranking.curves(kept=~np.append(mended, False)[errors])
+        hits = np.bincount(curves.classes, minlength=len(ranking.names))
+        complete = np.nan_to_num(mean.measure(curves._replace(positives=hits)), nan=100)
+        for unmissed, values in enumerate([mean.measure(curves), complete]):
+            score, state = mean.of(values) or 0.0, [*mended, bool(unmissed)]
             for kind, done in enumerate(state):
                 orders = count * comb(count - 1, sum(state) - done)
                 gains[kind] += (score if done else -score) / orders

@@ -9,11 +9,12 @@ import numpy as np
 
 from hoikit.boxes import pair_iou
 from hoikit.evaluation.arrays import Pairs
+from hoikit.evaluation.average_precision import Curves
 from hoikit.evaluation.matching import claim, nearest, rank
 
 MIN_IOU = 0.5
 
-Measure = Callable[[np.ndarray, np.ndarray, float], float]
+Measure = Callable[[Curves], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,38 +28,61 @@ class Ranking:
     close: np.ndarray  # (N,) right, or wrong only because its label was taken
     label_images: np.ndarray  # (L,) for each positive
     label_classes: np.ndarray  # (L,)
+    label_boxes: np.ndarray  # (L, 2, 4); all zeros stand for no object
+    claimed: np.ndarray  # (L,) whether a prediction found it
 
     @cached_property
     def positives(self) -> np.ndarray:
         return np.bincount(self.label_classes, minlength=len(self.names))
 
-    def curves(self, weights: np.ndarray | None = None) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Each class's (hits, ranks). `weights` says how often each prediction counts."""
-        places, starts, cuts = self._hits
-        if weights is None:
-            weights = np.ones(len(self.classes), np.int32)
-        ranks = np.concatenate([[0], weights.cumsum()])
-        hits = np.concatenate([[0], weights[places].cumsum()])
-        return [
-            (hits[low + 1 : high + 1] - hits[low], ranks[places[low:high] + 1] - ranks[start])
-            for start, low, high in zip(starts, cuts, cuts[1:], strict=False)
-        ]
-
-    def measure(self, function: Measure, image_weights: np.ndarray | None = None) -> np.ndarray:
-        """(C,) of AP or recall; NaN for a class with no positives."""
-        weights, positives = None, self.positives
+    def curves(
+        self, image_weights: np.ndarray | None = None, kept: np.ndarray | None = None
+    ) -> Curves:
+        """`image_weights` says how often each image counts, or `kept` (N,) which predictions do."""
+        (rows, places, starts), positives = self._hits, self.positives
+        weights = np.ones(len(self.classes), bool) if kept is None else kept
         if image_weights is not None:
-            weights = image_weights[self.found.images]
-            labels = image_weights[self.label_images]
-            positives = np.bincount(self.label_classes, labels, len(self.names))
-        curves = zip(self.curves(weights), positives.tolist(), strict=True)
-        return np.array([function(*curve, count) if count else np.nan for curve, count in curves])
+            weights = image_weights.take(self.found.images)
+            positives = np.bincount(
+                self.label_classes, image_weights[self.label_images], len(self.names)
+            )
+        ranks, hits = (
+            np.append(0, each.cumsum(dtype=np.int32)) for each in (weights, weights[rows])
+        )
+        return Curves(
+            self.classes[rows],
+            hits[self._bounds[1]] - hits[self._bounds[0]],
+            ranks[places + 1] - ranks[starts],
+            positives,
+        )
+
+    def measure(self, function: Measure) -> np.ndarray:
+        """(C,) of AP or recall; NaN for a class with no positives."""
+        return function(self.curves())
+
+    def counted_at(self, rows: np.ndarray) -> np.ndarray:
+        """The rows at which these true positives count."""
+        return rows
 
     @cached_property
-    def _hits(self) -> tuple[np.ndarray, list[int], list[int]]:
-        places = np.flatnonzero(self.correct)
-        starts = np.searchsorted(self.classes, np.arange(len(self.names) + 1))
-        return places, starts.tolist(), np.searchsorted(places, starts).tolist()
+    def _hits(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each true positive's row, the row that it counts at, and its class's first row."""
+        rows = np.flatnonzero(self.correct)
+        return rows, self.counted_at(rows), np.searchsorted(self.classes, self.classes[rows])
+
+    @cached_property
+    def _bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """The true positives before each one's class, and up to where it counts."""
+        rows, places, starts = self._hits
+        return np.searchsorted(rows, starts), np.searchsorted(rows, places, "right")
+
+
+class Labels(NamedTuple):
+    """The positives."""
+
+    images: np.ndarray
+    classes: np.ndarray
+    boxes: np.ndarray
 
 
 def ranked(
@@ -67,40 +91,34 @@ def ranked(
     classes: np.ndarray,
     target: np.ndarray,
     close: np.ndarray,
-    labels: tuple[np.ndarray, np.ndarray],
+    labels: Labels,
 ) -> Ranking:
-    """Let the best close prediction claim each target. `labels` is (images, classes)."""
+    """Let the best close prediction claim each target, which is a row of `labels`."""
     order = rank(classes, found.scores, found.images)
-    correct = claim(order, target, close)
-    return Ranking(names, found.where(order), classes[order], correct[order], close[order], *labels)
+    correct, claimed = claim(order, target, close), np.zeros(len(labels.images), bool)
+    claimed[target[correct]] = True
+    verdicts = classes[order], correct[order], close[order]
+    return Ranking(names, found.where(order), *verdicts, *labels, claimed)
+
+
+def labels_of(truth: Pairs, number: Callable[[Any], int]) -> Labels:
+    return Labels(truth.images, truth.map_classes(number), truth.pair_boxes(np.arange(len(truth))))
 
 
 def match_pairs(
-    truth: Pairs,
-    found: Pairs,
-    names: Sequence[str],
-    number: Callable[[Any], int],
-    same_object: bool = False,
+    truth: Pairs, found: Pairs, names: Sequence[str], number: Callable[[Any], int]
 ) -> Ranking:
     """Match on both boxes within each image and class. `number` gives a class's position in
-    `names`, or -1 to leave it out. With `same_object`, the objects' labels must agree too.
+    `names`, or -1 to leave it out.
     """
     truth, found = (pairs.where(pairs.map_classes(number) >= 0) for pairs in (truth, found))
-    keys: dict[Any, int] = {}
-    for item in truth.classes + found.classes:
-        keys.setdefault(item if same_object else number(item), len(keys))
-
-    def groups(pairs: Pairs) -> np.ndarray:
-        group = pairs.map_classes(lambda item: keys[item if same_object else number(item)])
-        return pairs.images.astype(np.int64) * len(keys) + group
-
+    labels, classes = labels_of(truth, number), found.map_classes(number)
     target, iou = nearest(
-        groups(found),
-        groups(truth),
-        lambda rows, labels: pair_iou(found.pair_boxes(rows), truth.pair_boxes(labels)),
+        found.images.astype(np.int64) * len(names) + classes,
+        labels.images.astype(np.int64) * len(names) + labels.classes,
+        lambda rows, others: pair_iou(found.pair_boxes(rows), labels.boxes.take(others, axis=0)),
     )
-    labels = truth.images, truth.map_classes(number)
-    return ranked(names, found, found.map_classes(number), target, iou >= MIN_IOU, labels)
+    return ranked(names, found, classes, target, iou >= MIN_IOU, labels)
 
 
 class Mean(NamedTuple):
@@ -109,9 +127,16 @@ class Mean(NamedTuple):
     ranking: Ranking
     measure: Measure
     weights: np.ndarray  # (C,) usually 1 for the classes that count, and 0 for the rest
+    absent: float = np.nan  # the AP of a class without positives; NaN leaves it out
+
+    @property
+    def scored(self) -> np.ndarray:
+        """(C,) the classes that count, and have positives."""
+        return (self.weights > 0) & (self.ranking.positives > 0)
 
     def of(self, values: np.ndarray) -> float | None:
-        """Classes with no positives have no AP, and are left out."""
+        # A class that only a resample lacks is left out either way.
+        values = np.where(self.ranking.positives > 0, values, self.absent)
         counted = (self.weights > 0) & ~np.isnan(values)
         weights = self.weights[counted].astype(float)
         total = sum((values[counted] * weights).tolist())
@@ -125,9 +150,14 @@ class Outcome:
     training_pairs: Sequence[int] | None = None  # for the headline's classes, if they are known
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def headline(self) -> Mean:
+        return next(iter(self.means.values()))
+
     def figures(self, image_weights: np.ndarray | None = None) -> dict[str, float | None]:
         needed = {(mean.ranking, mean.measure) for mean in self.means.values()}
-        values = {key: key[0].measure(key[1], image_weights) for key in needed}
+        curves = {ranking: ranking.curves(image_weights) for ranking in {r for r, _ in needed}}
+        values = {(ranking, measure): measure(curves[ranking]) for ranking, measure in needed}
         return {name: m.of(values[m.ranking, m.measure]) for name, m in self.means.items()}
 
 

@@ -1,6 +1,7 @@
 """How much a figure would move on other photos: the bootstrap, over images."""
 
 from collections.abc import Sequence
+from statistics import NormalDist
 
 import numpy as np
 
@@ -12,14 +13,20 @@ def resample(outcomes: Sequence[Outcome], images: int, count: int) -> np.ndarray
     """(count, outcomes, means). All outcomes share each draw, so their differences are paired."""
     random = np.random.default_rng(0)
     draws = (
-        np.bincount(random.integers(images, size=images), minlength=images)
+        np.bincount(random.integers(images, size=images), minlength=images).astype(np.int8)
         for _ in track(range(count), "Resampling")
     )
     figures = [[[*outcome.figures(draw).values()] for outcome in outcomes] for draw in draws]
     return np.array(figures, float)  # None, for a draw with none of a mean's classes, becomes NaN
 
 
-def interval(values: np.ndarray) -> list[float] | None:
-    """The middle 95%."""
-    values = values[~np.isnan(values)]
-    return np.percentile(values, [2.5, 97.5]).tolist() if len(values) else None
+def interval(figure: float | None, draws: np.ndarray, least: float = 0) -> list[float] | None:
+    """95%, around the figure itself.
+
+    Only the draws' spread is used. Their own middle lies too high, since a resample repeats some
+    labels and lacks others, and interpolated AP runs high on few distinct labels.
+    """
+    if figure is None or len(draws := draws[~np.isnan(draws)]) < 2:
+        return None
+    reach = NormalDist().inv_cdf(0.975) * float(draws.std(ddof=1))
+    return [max(figure - reach, least), min(figure + reach, 100.0)]

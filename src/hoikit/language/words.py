@@ -1,4 +1,4 @@
-"""Word embeddings behind one interface: vector files, and language models from the hub."""
+"""Word embeddings behind one interface: vector files, ELMo, and language models from the hub."""
 
 import gzip
 import re
@@ -16,6 +16,7 @@ from hoikit import pretrained
 from hoikit.cache import cache_path
 from hoikit.errors import HoikitError, first_line, require
 from hoikit.files import atomic, digest
+from hoikit.language.elmo import Elmo, find_weights, is_elmo
 from hoikit.progress import track
 from hoikit.settings import Count, Settings
 
@@ -24,7 +25,7 @@ _FASTTEXT_MAGIC = (793712314).to_bytes(4, "little")
 
 
 class WordSettings(Settings, frozen=True):
-    source: str = pretrained.MINILM  # a file of vectors, or a language model's name or folder
+    source: str = pretrained.MINILM  # a file of vectors, ELMo's folder, or a language model
     contextual: bool = True  # a language model reads each phrase whole, not word by word
     limit: Count | None = None  # read only this many of a file's most frequent words
 
@@ -33,6 +34,8 @@ class WordSettings(Settings, frozen=True):
         return Path(self.source).is_file() or self.source.lower().endswith(FILE_SUFFIXES)
 
     def pinned(self) -> "WordSettings":
+        if is_elmo(self.source):
+            return replace(self, source=str(find_weights(self.source).resolve()))
         source = str(Path(self.source).resolve()) if self.is_file else pretrained.pin(self.source)
         return replace(self, source=source)
 
@@ -52,6 +55,8 @@ class Words(ABC):
 
 
 def open_words(settings: WordSettings) -> Words:
+    if is_elmo(settings.source):
+        return ElmoWords(settings.source, settings.contextual)
     if not settings.is_file:
         return LanguageModel(settings.source, settings.contextual)
     path = Path(settings.source)
@@ -71,7 +76,8 @@ class _Table(Words):
     def entry(self, name: str) -> np.ndarray | None:
         joined = name.replace(" ", "_")
         # Google's vectors keep letter case, and have "Frisbee" and "TV" where we have lower case.
-        spellings = (name, joined, joined.title(), joined.upper())
+        # "Sit_At" would be a title's, though.
+        spellings = (name, joined) if "_" in joined else (name, name.title(), name.upper())
         return next((self.table[key] for key in spellings if key in self.table), None)
 
     def embed(self, sentences: Sequence[Sequence[str]]) -> list[np.ndarray]:
@@ -115,7 +121,7 @@ class VectorFile(_Table):
 
 
 class NamedVectors(_Table):
-    """Vectors computed elsewhere, such as ELMo's: an `.npz` with one array a word or a phrase."""
+    """Vectors computed elsewhere: an `.npz` with one array a word or a phrase."""
 
     def __init__(self, path: Path) -> None:
         with np.load(path, allow_pickle=False) as file:
@@ -127,11 +133,46 @@ class NamedVectors(_Table):
         return list(self.table), np.array(list(self.table.values()))
 
 
-class LanguageModel(Words):
-    """The top layer of a transformer. A word of several tokens is their mean."""
-
+class _Contextual(Words):
     def __init__(self, source: str, contextual: bool) -> None:
         self.source, self.contextual = source, contextual
+
+    def embed(self, sentences: Sequence[Sequence[str]]) -> list[np.ndarray]:
+        if self.contextual:
+            return self._read(sentences)
+        alone = sorted({word for words in sentences for word in words})
+        vectors = dict(zip(alone, self._read([[word] for word in alone]), strict=True))
+        return [np.concatenate([vectors[word] for word in words]) for words in sentences]
+
+    @abstractmethod
+    def _read(self, sentences: Sequence[Sequence[str]]) -> list[np.ndarray]: ...
+
+
+def _batches(lengths: Sequence[int]) -> list[np.ndarray]:
+    """Rows of equal length need no padding, which not every model has."""
+    groups = [np.flatnonzero(np.equal(lengths, length)) for length in np.unique(lengths)]
+    return [rows[start : start + 256] for rows in groups for start in range(0, len(rows), 256)]
+
+
+class ElmoWords(_Contextual):
+    """Its top layer. Each sentence starts from a blank state, so that none depends on another."""
+
+    def __init__(self, source: str, contextual: bool) -> None:
+        super().__init__(source, contextual)
+        self._elmo = Elmo(source)
+
+    def _read(self, sentences: Sequence[Sequence[str]]) -> list[np.ndarray]:
+        vectors: dict[int, np.ndarray] = {}
+        for rows in track(_batches(list(map(len, sentences))), "Embedding words"):
+            vectors |= zip(rows, self._elmo([sentences[row] for row in rows]), strict=True)
+        return [vectors[row] for row in range(len(sentences))]
+
+    def lexicon(self) -> tuple[Sequence[str], np.ndarray]:
+        raise HoikitError(f"{self.source}: ELMo lists no words, so it has no neighbours to offer")
+
+
+class LanguageModel(_Contextual):
+    """The top layer of a transformer. A word of several tokens is their mean."""
 
     @cached_property
     def _tokenizer(self) -> Any:
@@ -149,26 +190,13 @@ class LanguageModel(Words):
 
         return pretrained.load_pretrained(AutoModel, self.source)
 
-    def embed(self, sentences: Sequence[Sequence[str]]) -> list[np.ndarray]:
-        if self.contextual:
-            return self._read(sentences)
-        alone = sorted({word for words in sentences for word in words})
-        vectors = dict(zip(alone, self._read([[word] for word in alone]), strict=True))
-        return [np.concatenate([vectors[word] for word in words]) for words in sentences]
-
     def _read(self, sentences: Sequence[Sequence[str]]) -> list[np.ndarray]:
         import torch
 
         texts = self._tokenizer.encode_batch([" ".join(words) for words in sentences])
         unknown = getattr(self._tokenizer.model, "unk_token", None)
-        lengths = np.array([len(text.ids) for text in texts])
-        # Batches of equal length need no padding, which not every tokenizer has.
-        groups = [np.flatnonzero(lengths == length) for length in np.unique(lengths)]
-        batches = [
-            rows[start : start + 256] for rows in groups for start in range(0, len(rows), 256)
-        ]
         vectors = {}
-        for rows in track(batches, "Embedding words"):
+        for rows in track(_batches([len(text.ids) for text in texts]), "Embedding words"):
             with torch.inference_mode():
                 tokens = torch.tensor([texts[row].ids for row in rows])
                 states = self._model(input_ids=tokens).last_hidden_state.numpy()

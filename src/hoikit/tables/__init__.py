@@ -70,6 +70,11 @@ def phrases(group: str) -> list[str]:
     return _table("phrases")[group]
 
 
+def published(protocol: str) -> list[dict[str, Any]]:
+    """The rows of ConsNet's and PhraseHOI's own tables."""
+    return _table("published")[protocol]
+
+
 def hoia_names(kind: str) -> list[str]:
     """HOI-A's "verbs" or "objects". An official id is a position plus one."""
     return _table("hoi-a-classes")[kind]

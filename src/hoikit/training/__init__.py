@@ -46,7 +46,7 @@ def train(
     sources = read_sources(_listed(data), _listed(boxes_only), val)
     settings = read_changes(settings) | ({} if start is None else {"start": os.fspath(start)})
     other = None if detector is None else os.fspath(detector)
-    job_class, chosen = resolve(recipe, settings, device, sources.photo_count, epochs, other)
+    job_class, chosen = resolve(recipe, settings, sources.photo_count, epochs, other)
     if issubclass(task_class := job_class.task_for(sources), Job):
         require("train", "lightning", "tensorboard")
         from hoikit.training.trainer import (  # slow, so only once the input is sound

@@ -3,7 +3,7 @@
 import logging
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from hoikit import pretrained
 from hoikit.errors import HoikitError
-from hoikit.evaluation import evaluate
+from hoikit.evaluation import shared_map
 from hoikit.files import atomic
 from hoikit.models.detectors import DetectorSettings
 from hoikit.models.folder import DETECTOR
@@ -24,6 +24,9 @@ from hoikit.training.sources import Source, Sources
 from hoikit.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
+
+Gather = Callable[[Any], Sequence[Any]]
+"""One process's value -> every process's."""
 
 
 class Task(ABC):
@@ -53,8 +56,8 @@ class Job(Task):
 
     @classmethod
     @abstractmethod
-    def defaults(cls, device: str, photos: int) -> Recipe:
-        """The settings that suit this many photos on this device."""
+    def defaults(cls, photos: int) -> Recipe:
+        """The settings that suit this many photos. They are the same on every device."""
 
     @classmethod
     def inherit(cls, defaults: Any, keys: Mapping[str, Any]) -> Recipe:
@@ -99,10 +102,10 @@ class Job(Task):
 
     @abstractmethod
     def predict_val(self) -> Iterator[Scene]:
-        """The network's present predictions for the validation photos."""
+        """The network's present predictions for this process's share of the validation photos."""
 
-    def validate(self, val: Source) -> float:
-        """The figure that picks the best epoch."""
+    def validate(self, val: Source, gather: Gather) -> float:
+        """The figure that picks the best epoch. Every process must call it."""
 
         def labelled(scene: Scene) -> Scene:  # an epoch may well predict none of these classes
             links = zip(scene.interactions, scene.resolved(), strict=True)
@@ -111,7 +114,7 @@ class Job(Task):
             return replace(scene, interactions=kept)
 
         found = map(labelled, self.predict_val())
-        return evaluate(val.scenes, found, vocabulary=val.vocabulary, least=1)["mean"]
+        return shared_map(val.scenes, found, val.vocabulary, gather)
 
 
 def with_enough_epochs(recipe: Any, photos: int, least_seen: int) -> Any:

@@ -125,7 +125,6 @@ def apply(defaults: Recipe, keys: Mapping[str, Any]) -> Any:
 def resolve(
     name: PathLike,
     changes: Changes,
-    device: str,
     photos: int,
     epochs: int | None = None,
     detector: str | None = None,
@@ -137,7 +136,7 @@ def resolve(
     if keys["model"] != model:
         raise HoikitError("the model is chosen by the recipe, not by a setting")
     job_class = import_module(f"hoikit.training.jobs.{model}").JOB
-    defaults = job_class.inherit(job_class.defaults(device, photos), keys)
+    defaults = job_class.inherit(job_class.defaults(photos), keys)
     return job_class, apply(
         defaults, keys | ({defaults.part_keys[0]: detector} if detector else {})
     )

@@ -9,6 +9,7 @@ import yaml
 from hoikit import outputs, pretrained
 from hoikit.errors import HoikitError
 from hoikit.files import atomic, file_digest
+from hoikit.language.elmo import find_weights, is_elmo
 from hoikit.training.recipe import Recipe, apply, flatten, read_recipe
 from hoikit.training.sources import Sources
 from hoikit.vocabulary import Class
@@ -68,6 +69,7 @@ def _local_parts(recipe: Recipe) -> dict[str, str]:
     """Each pretrained part that lies on disk -> its content."""
     keys = dict(flatten(_plain(recipe)))
     paths = {key: Path(keys[key]) for key in recipe.part_keys}
+    paths |= {key: find_weights(str(path)) for key, path in paths.items() if is_elmo(str(path))}
     return {
         key: file_digest(path) if path.is_file() else pretrained.identity(str(path))
         for key, path in paths.items()

@@ -128,11 +128,16 @@ def _read(path: PathLike, part: str, pixels: bool) -> Source:
     return Source(Path(path), scenes, labelled_vocabulary(path, scenes), hidden)
 
 
-def ignore_mask(pairs: np.ndarray, scene: Scene, hidden: np.ndarray) -> np.ndarray:
-    """Which candidate pairs (P, 2, 4) the labels are silent on, and so are no negatives."""
+def ignore_mask(
+    pairs: np.ndarray, scene: Scene, hidden: np.ndarray, iou: float = 0.5
+) -> np.ndarray:
+    """Which candidate pairs (P, 2, 4) the labels are silent on, and so are no negatives.
+
+    `iou` is the model's own, below which a pair counts as another than a labelled one.
+    """
     strangers = boxes_of(scene)[[instance.unlabelled for instance in scene.instances]]
-    unlabelled = (boxes.iou(pairs[:, :1], strangers) >= 0.5).any(1)
-    return np.logical_or(unlabelled, (boxes.pair_iou(pairs[:, None], hidden) >= 0.5).any(1))
+    unlabelled = (boxes.iou(pairs[:, :1], strangers) >= iou).any(1)
+    return np.logical_or(unlabelled, (boxes.pair_iou(pairs[:, None], hidden) >= iou).any(1))
 
 
 def boxes_of(scene: Scene) -> np.ndarray:

@@ -117,6 +117,13 @@ class Loop(lightning.LightningModule):
         return [optimiser], [{"scheduler": rates, "interval": "step"}]
 
 
+def _gather(value: Any) -> list[Any]:
+    values = [value] * launch.processes()
+    if launch.processes() > 1:
+        torch.distributed.all_gather_object(values, value)
+    return values
+
+
 class Keeper(Checkpoint):
     """After each epoch: validate, save the last and the best state, and say how long is left."""
 
@@ -137,8 +144,7 @@ class Keeper(Checkpoint):
             raise HoikitError(f"the weights became non-finite; {LAST} keeps the last good state")
         epoch, schedule = trainer.current_epoch + 1, loop.schedule
         if self.val and (epoch % schedule.validate_every == 0 or epoch == schedule.epochs):
-            score = self._validate(loop, self.val, epoch) if trainer.is_global_zero else 0.0
-            score = trainer.strategy.broadcast(score)
+            score = self._validate(loop, self.val, epoch)
             if score >= self.best.get("map", 0):
                 self.best = {"epoch": epoch, "map": score}
                 trainer.save_checkpoint(self.folder / BEST, weights_only=True)
@@ -154,10 +160,14 @@ class Keeper(Checkpoint):
 
     def _validate(self, loop: Any, val: Source, epoch: int) -> float:
         loop.network.eval()
-        score = loop.job.validate(val)
+        # Each process has its own batch statistics, and the first one's are those that are saved.
+        for buffer in loop.network.buffers() if launch.processes() > 1 else ():
+            torch.distributed.broadcast(buffer, 0)
+        score = loop.job.validate(val, _gather)
         loop.network.train()
-        loop.logger.log_metrics({"val/map": score}, loop.global_step)
-        log.info("epoch %d: mAP %.2f on %s", epoch, score, val.path)
+        if launch.rank() == 0:
+            loop.logger.log_metrics({"val/map": score}, loop.global_step)
+            log.info("epoch %d: mAP %.2f on %s", epoch, score, val.path)
         return score
 
 

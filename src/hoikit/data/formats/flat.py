@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from hoikit import tables
 from hoikit.data.building import SceneBuilder
 from hoikit.data.origin import Origin
 from hoikit.data.target import Target
@@ -31,7 +32,7 @@ def _text(cell: str) -> str:
     return cell[1:] if re.match("'" + _FORMULA, cell) else cell
 
 
-class _Row:
+class Row:
     def __init__(self, origin: Origin, cells: dict[str, str]) -> None:
         self.origin, self.cells = origin, cells
 
@@ -69,15 +70,33 @@ class _Row:
         return Instance(xyxy, normalise(label), score, track)
 
 
-def read(origin: Origin) -> Iterator[Scene]:
+def _name_by_id(row: Row) -> None:
+    number, classes = row.whole("hoi_id"), tables.hico_classes()
+    if number is not None and not 1 <= number <= len(classes):
+        raise row.error("hoi_id", f"{number} is not one of HICO-DET's, which run from 1 to 600")
+    row.cells["verb"], row.cells["object"] = classes[number - 1] if number else ("", "")
+
+
+def read(origin: Origin, by_id: bool = False) -> Iterator[Scene]:
+    """With `by_id`, HICO-DET's `hoi_id` stands for the verb and the object."""
+    required = ["image", "hoi_id", *PERSON, *OBJECT] if by_id else REQUIRED
     builders: dict[tuple[str, int | None], SceneBuilder] = {}  # a sorted table splits its images up
-    for line, cells in read_rows(origin.path, REQUIRED):
-        origin.line, row = line, _Row(origin, cells)
+    for line, cells in read_rows(origin.path, required):
+        origin.line, row = line, Row(origin, cells)
         if not (image := row.text("image")):
             raise row.error("image", "is empty")
+        if by_id:
+            _name_by_id(row)
         size, frame = (row.whole("width") or 0, row.whole("height") or 0), row.whole("frame")
         if (image, frame) not in builders:
-            scene = Scene(origin.exact(image), *size, [], [], frame, row.number("time"))
+            scene = Scene(
+                (origin.find if by_id else origin.exact)(image),
+                *size,
+                [],
+                [],
+                frame,
+                row.number("time"),
+            )
             builders[image, frame] = SceneBuilder(scene)
         builder = builders[image, frame]
         if any(size) and size != (builder.scene.width, builder.scene.height):

@@ -108,6 +108,33 @@ def read_matlab(origin: Origin) -> Iterator[Scene]:
         yield from (_labels(origin, image) for image in file[wanted])
 
 
+def read_by_object(origin: Origin) -> Iterator[Scene]:
+    """detections_01.mat to detections_80.mat, each with the classes of one object.
+
+    The official tools count the objects in COCO's order, and some copies of UPT by the alphabet.
+    The files' numbers of classes tell which.
+    """
+    paths = [Path(origin.path, f"detections_{n:02d}.mat") for n in range(1, 81)]
+    if absent := [path.name for path in paths if not path.is_file()]:
+        raise origin.error(f"lacks {absent[0]}; there is one file for each of the 80 objects")
+    if origin.image_labels is None:
+        raise origin.error("does not name its images; pass --image-labels anno.mat")
+    parts = [file.get("all_boxes") for file in matlab.load_all(paths, "all_boxes")]
+    names, owners = _test_list(origin.image_labels), np.array(tables.hico_classes())[:, 1]
+    objects = list(tables.coco_objects().values())
+    for order in (objects, sorted(objects)):
+        numbers = [np.flatnonzero(owners == obj) for obj in order]
+        if [part and part.shape for part in parts] == [(len(n), len(names)) for n in numbers]:
+            break
+    else:
+        raise origin.error(f"some all_boxes is not its object's classes x {len(names)} images")
+    found = [(part, own) for part, own in zip(parts, numbers, strict=True) if part]
+    cells = np.concatenate([np.c_[part.cells[:, 0], own[part.cells[:, 1]]] for part, own in found])
+    rows, by_image = np.concatenate([part.rows for part, _ in found]), np.lexsort(cells.T[::-1])
+    joined = matlab.Detections((len(owners), len(names)), cells[by_image], rows[by_image])
+    yield from _detections(origin, joined, names)
+
+
 def _labels(origin: Origin, image: matlab.Labels) -> Scene:
     scene = Scene(origin.find(image.name), image.width, image.height, [], [])
     builder, classes = SceneBuilder(scene), tables.hico_classes()

@@ -4,9 +4,12 @@ object a choice on the person's rectangle.
 
 import logging
 import math
+import os
 import re
+import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, quote, unquote, urlsplit
@@ -66,14 +69,16 @@ class _Task(msgspec.Struct):
 def read(origin: Origin, records: list[Any]) -> Iterator[Scene]:
     tasks = [origin.parse(record, _Task) for record in records]
     reviewed, skipped = any(task.annotations for task in tasks), 0
-    owners: dict[str, dict[str, Any]] = {}
+    owners, uploads = dict[str, dict[str, Any]](), _uploads(origin)
     for task in tasks:
         # Once people have labelled some tasks, the drafts of the others must not pass as labels.
         attempts = task.annotations if reviewed else task.predictions
         done = [a for a in attempts if isinstance(a, _Attempt) and not a.was_cancelled]
         if done:
             best = max(reversed(done), key=lambda a: (a.ground_truth, a.updated_at))
-            scene = _scene(origin, task, best.result, scored=not reviewed)
+            scene = _scene(
+                origin, _image(origin, task.data, uploads), task, best.result, not reviewed
+            )
             if owners.setdefault(scene.image, task.data) != task.data:
                 origin.fault(
                     f"two tasks lead to the photo {scene.image!r}; pass their folder as --images"
@@ -85,16 +90,67 @@ def read(origin: Origin, records: list[Any]) -> Iterator[Scene]:
         log.warning("%s", origin.say(f"left out {skipped} tasks that are skipped or not yet done"))
 
 
-def _image(origin: Origin, data: dict[str, Any]) -> str:
+def read_stored(origin: Origin, records: Iterable[Any]) -> Iterator[Scene]:
+    """Target storage has a file for each annotation, with its task inside; or one for each task."""
+    tasks: dict[str, Any] = {}
+    for record in records:
+        if isinstance(record, dict) and isinstance(task := record.get("task"), dict):
+            stored = tasks.setdefault(
+                f"task {task.get('id', len(tasks))}", task | {"annotations": []}
+            )
+            stored["annotations"].append(record)
+        else:
+            tasks[str(len(tasks))] = record
+    return read(origin, list(tasks.values()))
+
+
+def is_minimal(record: dict[str, Any]) -> bool:
+    """Of a JSON-MIN export."""
+    regions = (value[0] for value in record.values() if isinstance(value, list) and value)
+    boxed = any(isinstance(region, dict) and "rectanglelabels" in region for region in regions)
+    return boxed or not record.keys().isdisjoint(("annotation_id", "annotator"))
+
+
+def _uploaded_name(name: str) -> str:
+    """As Django stores it: "my photo (1).jpg" becomes "my_photo_1.jpg"."""
+    return re.sub(r"[^-\w.]", "", unicodedata.normalize("NFC", name).strip().replace(" ", "_"))
+
+
+def _uploads(origin: Origin) -> Callable[[str], str]:
+    """From an upload's stored name, which starts with eight random digits, to the photo."""
+
+    @cache
+    def originals() -> dict[str, list[Path]]:
+        found = defaultdict(list)
+        for folder in filter(lambda folder: os.access(folder, os.R_OK), origin.folders()):
+            for path in sorted(filter(Path.is_file, folder.iterdir())):
+                found[_uploaded_name(path.name)].append(path)
+        return found
+
+    def find(stored: str) -> str:
+        plain = re.sub(r"^[0-9a-f]{8}-", "", stored)
+        paths = originals().get(stored) or originals().get(plain, [])
+        # A path over 100 characters is cut, and gets seven random ones before its suffix.
+        if not paths and (cut := re.fullmatch(r"(.{40,})_[a-zA-Z0-9]{7}(\.\w+)", plain)):
+            fitting = (n for n in originals() if n.startswith(cut[1]) and n.endswith(cut[2]))
+            paths = [path for name in fitting for path in originals()[name]]
+        if len(paths := [path for path in paths if path.parent == paths[0].parent]) > 1:
+            origin.fault(f"the upload {stored!r} could be {paths[0].name!r} or {paths[1].name!r}")
+        return str(paths[0]) if paths else origin.exact(plain)
+
+    return find
+
+
+def _image(origin: Origin, data: dict[str, Any], uploads: Callable[[str], str]) -> str:
     address = data.get("image") or next((v for v in data.values() if isinstance(v, str)), None)
     if not isinstance(address, str):
         raise origin.error("a task's data names no image")
     if "/data/local-files/" in address:
         return origin.find_tail(parse_qs(urlsplit(address).query).get("d", [""])[0])
-    if "/data/upload/" in address:  # stored behind eight random hexadecimal digits
-        name = unquote(urlsplit(address).path).rpartition("/")[2]
-        stored = origin.find(name)
-        return stored if Path(stored).is_file() else origin.find(re.sub(r"^[0-9a-f]{8}-", "", name))
+    if upload := re.search(
+        r"(?:/data/upload/(?:\d+/)?|(?:^|[/=])upload/\d+/)([^/?]+)", unquote(address)
+    ):
+        return uploads(upload[1])
     if "://" in address:
         return origin.find_tail(unquote(urlsplit(address).path))
     return origin.find(address)
@@ -110,8 +166,7 @@ def _box(value: _Value, width: int, height: int) -> Box:
     return min(xs), min(ys), max(xs), max(ys)
 
 
-def _scene(origin: Origin, task: _Task, results: list[_Result], scored: bool) -> Scene:
-    image = _image(origin, task.data)
+def _scene(origin: Origin, image: str, task: _Task, results: list[_Result], scored: bool) -> Scene:
     rectangles = [r for r in results if r.type in ("rectanglelabels", "rectangle")]
     size = task.data.get("width", 0), task.data.get("height", 0)
     if rectangles and rectangles[0].original_width:

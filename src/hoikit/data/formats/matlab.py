@@ -3,6 +3,7 @@
 SciPy's reader crashes on some damaged files, so it runs in a process of its own.
 """
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,6 +31,14 @@ class Detections(NamedTuple):
 def load(path: PathLike, *names: str) -> dict[str, Any]:
     """Those of these variables that the file has."""
     return isolated(f"{path}: is a damaged MATLAB file", _load, Path(path), names)
+
+
+def load_all(paths: Sequence[Path], *names: str) -> list[dict[str, Any]]:
+    return isolated(f"{paths[0].parent}: has a damaged MATLAB file", _load_all, paths, names)
+
+
+def _load_all(paths: Sequence[Path], names: tuple[str, ...]) -> list[dict[str, Any]]:
+    return [_load(path, names) for path in paths]
 
 
 def _load(path: Path, names: tuple[str, ...]) -> dict[str, Any]:

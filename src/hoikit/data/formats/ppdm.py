@@ -1,7 +1,7 @@
 """The JSON of PPDM, QPIC and HOI-A, for labels and for predictions.
 
-One layout serves three datasets, each with its own ids and box convention. A file that we write
-says which in an extra `dataset` key; for other files the image names tell.
+One layout serves three benchmarks and people's own datasets, each with its own ids and box
+convention. A file that we write says which in an extra `dataset` key. Ids are never guessed.
 """
 
 import logging
@@ -17,15 +17,23 @@ from hoikit import tables
 from hoikit.data.building import CONTINUOUS, FROM_ONE, FROM_ZERO, continuous, native
 from hoikit.data.origin import Origin
 from hoikit.data.target import Target, json_array
+from hoikit.errors import HoikitError
 from hoikit.files import PathLike
 from hoikit.scene import Box, Instance, Interaction, Scene
+from hoikit.tables.delimited import read_rows
 from hoikit.vocabulary import normalise
 
 log = logging.getLogger(__name__)
 
 DATASETS = ("hico-det", "v-coco", "hoi-a")
-_IMAGE_NAMES = {"hico-det": "^HICO_", "v-coco": "^COCO_", "hoi-a": r"^(trainval|test)_\d{6}\."}
-_FILE_NAMES = {"hico-det": "hico", "v-coco": "v.?coco", "hoi-a": "hoi.?a(?![a-z])"}
+NAMES = "ids.csv"  # beside a file that has ids of its own
+_IMAGE_NAMES = {
+    "hico-det": r"^HICO_(train|test)2015_",
+    "v-coco": "^COCO_",
+    "hoi-a": r"^(trainval|test)_\d{6}\.",
+}
+# Other datasets use COCO's photos and HOI-A's kind of name, so there the file's name must agree.
+_FILE_NAMES = {"hico-det": "", "v-coco": "v.?coco", "hoi-a": "hoi.?a(?![a-z])|_20(19|21)"}
 # These downloads have a few dangling indices, which their own loaders skip.
 _PUBLISHED = re.compile(r"(trainval|train|test)_(hico|hoia|vcoco|2019)\.json")
 
@@ -94,34 +102,54 @@ def _owner(path: PathLike, signs: dict[str, str]) -> str | None:
     return next((dataset for dataset, sign in signs.items() if re.search(sign, name, re.I)), None)
 
 
-def _recognise(origin: Origin, images: list[_Image]) -> str:
-    shown = _owner(images[0].file_name, _IMAGE_NAMES) or _owner(origin.path, _FILE_NAMES)
-    if dataset := images[0].dataset or shown or origin.dataset:
-        return dataset
-    objects = {box.category_id for image in images for box in image.boxes}
-    links = [link for image in images for link in image.links]
-    verbs = {link.category_id for link in links}
-    fitting = [d for d in DATASETS if objects <= {*_ids(d).objects} and verbs <= {*_ids(d).verbs}]
-    if any(link.hoi_category_id for link in links):
-        return "hico-det"
-    if len(fitting) != 1:
+def _own_ids(path: Path) -> _Ids:
+    ids = _Ids({}, {})
+    for line, cells in read_rows(path, ("kind", "id", "name")):
+        names = {"object": ids.objects, "verb": ids.verbs}.get(cells["kind"].lower().rstrip("s"))
+        number, name = cells["id"].removesuffix(".0"), normalise(cells["name"])
+        if names is None or not number.isdecimal() or not name:
+            raise HoikitError(f"{path}: line {line}: a row is like object,2,drill or verb,1,hold")
+        if names.setdefault(int(number), name) != name:
+            raise HoikitError(f"{path}: line {line}: {cells['kind']} {number} has two names")
+    return ids
+
+
+def _recognise(origin: Origin, image: _Image) -> tuple[str, _Ids]:
+    """The dataset, or the file that names the ids; and those."""
+    if (
+        not image.dataset
+        and not origin.dataset
+        and (own := Path(origin.path).with_name(NAMES)).exists()
+    ):
+        return NAMES, _own_ids(own)
+    shown = _owner(image.file_name, _IMAGE_NAMES)
+    if shown and not re.search(_FILE_NAMES[shown], Path(origin.path).name, re.I):
+        shown = None
+    if not (dataset := image.dataset or shown or origin.dataset):
         raise origin.error(
-            "does not show whose category ids it uses; give its first record "
-            '"dataset": "hico-det", "v-coco" or "hoi-a", or put that in the file\'s name'
+            f"its category ids are unknown. Name them in {NAMES} beside it, with the columns kind "
+            "(object or verb), id and name. If they are a benchmark's, give its first record "
+            '"dataset": "hico-det", "v-coco" or "hoi-a", or convert it with --dataset'
         )
-    log.warning(
-        "%s", origin.say(f"does not name its dataset; reading it with the ids of {fitting[0]}")
-    )
-    return fitting[0]
+    if dataset not in (*DATASETS, "custom"):
+        raise origin.error(f"dataset: {dataset!r} is not one of {', '.join(DATASETS)} or custom")
+    return dataset, _ids(dataset)
+
+
+def _stripped(record: Any) -> Any:
+    """Some ids are text with a line end, such as "4\\n"."""
+    for key in ("annotations", "hoi_annotation", "predictions", "hoi_prediction"):
+        items = record.get(key) if isinstance(record, dict) else None
+        for item in items if isinstance(items, list) else ():
+            if isinstance(item, dict):
+                item |= {k: v.strip() for k, v in item.items() if isinstance(v, str)}
+    return record
 
 
 def read(origin: Origin, records: list[Any]) -> Iterator[Scene]:
-    images = [origin.parse(record, _Image, "file_name") for record in records]
+    images = [origin.parse(_stripped(record), _Image, "file_name") for record in records]
     records.clear()  # the parsed copy is a fraction of the size
-    dataset = _recognise(origin, images)
-    if dataset not in (*DATASETS, "custom"):
-        raise origin.error(f"dataset: {dataset!r} is not one of {', '.join(DATASETS)} or custom")
-    ids, skipped = _ids(dataset), []
+    (dataset, ids), skipped = _recognise(origin, images[0]), []
     lenient = _PUBLISHED.fullmatch(Path(origin.path).name) and origin.on_fault is None
 
     def name_for(item: _Box | _Link, names: dict[int, str], image: _Image) -> str:
@@ -139,6 +167,9 @@ def read(origin: Origin, records: list[Any]) -> Iterator[Scene]:
         ]
         links = []
         for link in image.links:
+            if dataset == "hoi-a" and link.category_id not in ids.verbs:  # as its own script does
+                skipped.append(f"image {image.file_name!r}: {link.category_id} is no verb of hoi-a")
+                continue
             if 0 <= link.subject_id < len(instances) > link.object_id >= -1:
                 verb = name_for(link, ids.verbs, image)
                 obj = None if link.object_id == -1 else link.object_id

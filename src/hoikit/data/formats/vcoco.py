@@ -18,7 +18,7 @@ from typing import Any
 import msgspec
 
 from hoikit import tables
-from hoikit.data.building import FROM_ZERO, continuous, native
+from hoikit.data.building import FROM_ZERO, SceneBuilder, continuous, native
 from hoikit.data.formats.coco import Annotation, File, Image
 from hoikit.data.origin import Origin
 from hoikit.data.streams import whole
@@ -31,6 +31,8 @@ from hoikit.vocabulary import normalise
 log = logging.getLogger(__name__)
 
 NO_BOX = [math.nan] * 4
+ABSENT_BOX = [0, 0, 0.1, 0.1]  # with a score of 0, what UPT's records give for a key that they lack
+_KEYS = {f"{a}_{role}" for a, roles in tables.vcoco_actions().items() for role in ("agent", *roles)}
 
 
 def agent_verb(action: str) -> str:
@@ -152,30 +154,79 @@ def read_detections(origin: Origin, records: list[Any]) -> Iterator[Scene]:
             raise origin.error(f"{place}: {key}: is missing, or is not {count} number(s)")
         return values
 
-    scenes: dict[float, Scene] = {}
-    agents = {action: agent_verb(action) for action in tables.vcoco_actions()}
+    by_image = defaultdict(list)
     for record in records:
         if not isinstance(record, dict):
             raise origin.error("a detection is not a mapping")
-        (number,) = numbers(record, "image_id", 1)
-        scene = scenes.setdefault(number, Scene(f"{number:012.0f}.jpg", 0, 0, [], []))
-        instances, links, person = scene.instances, scene.interactions, len(scene.instances)
-        instances.append(Instance(_detected_box(numbers(record, "person_box", 4)), "person"))
-        for action, roles in tables.vcoco_actions().items():
-            (score,) = numbers(record, f"{action}_agent", 1)
-            if not math.isnan(score):  # which is how this layout says "no prediction"
-                links.append(Interaction(person, agents[action], None, score))
-            for role, verb in roles.items():
-                *xyxy, score = numbers(record, f"{action}_{role}", 5)
-                if math.isnan(score):
-                    continue
-                boxed = any(xyxy) and not all(map(math.isnan, xyxy))
-                links.append(Interaction(person, verb, len(instances) if boxed else None, score))
-                if boxed:
-                    instances.append(Instance(_detected_box(xyxy), "object"))
-    for scene in scenes.values():
-        scene.image = origin.exact(scene.image)
-        yield scene
+        if not _KEYS & record.keys():
+            raise origin.error(f"image {record.get('image_id')!r}: no key is like ride_agent")
+        by_image[numbers(record, "image_id", 1)[0]].append(record)
+    agents = {action: agent_verb(action) for action in tables.vcoco_actions()}
+    for number, found in by_image.items():
+        instances, links, absent = list[Instance](), list[Interaction](), None
+        for record in found:
+            person = len(instances)
+            instances.append(Instance(_detected_box(numbers(record, "person_box", 4)), "person"))
+            for action, roles in tables.vcoco_actions().items():
+                (score,) = (
+                    numbers(record, key, 1) if (key := f"{action}_agent") in record else [0.0]
+                )
+                if not math.isnan(score):  # which is how this layout says "no prediction"
+                    links.append(Interaction(person, agents[action], None, score))
+                for role, verb in roles.items():
+                    if (key := f"{action}_{role}") not in record:
+                        if absent is None:
+                            absent = len(instances)
+                            instances.append(Instance(_detected_box(ABSENT_BOX), "object"))
+                        links.append(Interaction(person, verb, absent, 0.0))
+                        continue
+                    *xyxy, score = numbers(record, key, 5)
+                    if math.isnan(score):
+                        continue
+                    boxed = any(xyxy) and not all(map(math.isnan, xyxy))
+                    links.append(
+                        Interaction(person, verb, len(instances) if boxed else None, score)
+                    )
+                    if boxed:
+                        instances.append(Instance(_detected_box(xyxy), "object"))
+        yield Scene(origin.exact(f"{number:012.0f}.jpg"), 0, 0, instances, links)
+
+
+class _Pairs(msgspec.Struct):
+    file_name: str
+    boxes_h: list[Box]
+    boxes_o: list[Box]
+    actions: list[int]
+    objects: list[int]
+
+
+class _PairFile(msgspec.Struct):
+    annotations: list[_Pairs]
+    classes: list[str]  # such as "ride instr"
+    objects: list[str]
+
+
+def read_pairs(origin: Origin, content: Any) -> Iterator[Scene]:
+    """The files of fredzzhang/vcoco, which keep only the roles that have a box."""
+    file, known = origin.parse(content, _PairFile), tables.vcoco_actions()
+    roles = {normalise(f"{a} {role}"): verb for a in known for role, verb in known[a].items()}
+    verbs = {n: roles.get(normalise(name), name) for n, name in enumerate(file.classes)}
+    objects = dict(enumerate(file.objects))
+    for image in file.annotations:
+        builder = SceneBuilder(Scene(origin.find(image.file_name), 0, 0, [], []))
+        columns = msgspec.structs.astuple(image)[1:]
+        if len(set(map(len, columns))) > 1:
+            raise origin.error(f"image {image.file_name!r}: its lists differ in length")
+        for person, thing, verb, obj in zip(*columns, strict=True):
+            if verb in verbs and obj in objects:
+                builder.add(
+                    Instance(person, "person"), verbs[verb], Instance(thing, objects[obj]), None
+                )
+            else:
+                origin.fault(
+                    f"image {image.file_name!r}: action {verb} or object {obj} is not listed"
+                )
+        yield builder.scene
 
 
 def _records(scenes: Iterable[Scene], target: Target) -> Iterator[dict[str, Any]]:

@@ -5,7 +5,6 @@ on anybody else are ignored. AP is not interpolated, and equal scores share one 
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import msgspec
 import numpy as np
@@ -24,23 +23,11 @@ THRESHOLD = 0.5  # for precision and recall
 
 @dataclass(frozen=True, eq=False)
 class TiedRanking(Ranking):
-    @cached_property
-    def _hits(self) -> tuple[np.ndarray, list[int], list[int]]:
+    def counted_at(self, rows: np.ndarray) -> np.ndarray:
         """Each true positive counts at the end of its run of equal scores."""
-        places, starts, cuts = super()._hits
         changes = (np.diff(self.found.scores) != 0) | (np.diff(self.classes) != 0)
         ends = np.append(np.flatnonzero(changes), len(self.classes) - 1)
-        return ends[np.searchsorted(ends, places)], starts, cuts
-
-    def curves(self, weights: np.ndarray | None = None) -> list[tuple[np.ndarray, np.ndarray]]:
-        counts = np.ones(len(self.classes), np.int32) if weights is None else weights
-        hits, (places, starts, cuts) = np.append(0, (counts * self.correct).cumsum()), self._hits
-        return [
-            (hits[places[low:high] + 1] - hits[start], ranks)
-            for (_, ranks), start, low, high in zip(
-                super().curves(weights), starts, cuts, cuts[1:], strict=False
-            )
-        ]
+        return ends[np.searchsorted(ends, rows)]
 
 
 class Action(Protocol):
@@ -95,6 +82,8 @@ class Action(Protocol):
             correct,
             self.images[doers],
             deeds,
+            np.stack([self.boxes[doers], 0 * self.boxes[doers]], axis=1),
+            np.isin(doers * len(self.names) + deeds, (person * len(self.names) + classes)[order]),
         )
         shown, counted = correct[ranking.found.scores >= THRESHOLD], ranking.positives > 0
         details = {

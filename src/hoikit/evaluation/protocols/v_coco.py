@@ -15,7 +15,7 @@ from hoikit.evaluation.average_precision import all_point_ap
 from hoikit.evaluation.inputs import Predictions, Truth
 from hoikit.evaluation.matching import nearest
 from hoikit.evaluation.protocols import Options, Protocol
-from hoikit.evaluation.ranking import MIN_IOU, Mean, Outcome, Ranking, by_name, ranked
+from hoikit.evaluation.ranking import MIN_IOU, Labels, Mean, Outcome, Ranking, by_name, ranked
 from hoikit.vocabulary import NO_OBJECT
 
 ACTIONS = list(tables.vcoco_actions())
@@ -78,8 +78,12 @@ class VCoco(Protocol):
     ) -> Ranking:
         does = self.does if names is ACTIONS else self.does[:, ACTION_OF_ROLE]
         doers, deeds = np.nonzero(does)
-        target, close = person * len(names) + classes, close & does[person, classes]
-        return ranked(names, found, classes, target, close, (self.images[doers], deeds))
+        target = np.searchsorted(doers * len(names) + deeds, person * len(names) + classes)
+        objs = np.full_like(doers, NO_OBJECT) if names is ACTIONS else self.role_box[doers, deeds]
+        labels = Labels(
+            self.images[doers], deeds, self.labels.boxes[np.column_stack([doers, objs])]
+        )
+        return ranked(names, found, classes, target, close & does[person, classes], labels)
 
     def _agents(self, found: Pairs) -> Ranking:
         stated = _numbers(found, AGENT_OF_VERB)

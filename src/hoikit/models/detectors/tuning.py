@@ -36,12 +36,18 @@ def inherited(
     return new
 
 
+def trainable_detr(source: str, dropout: float) -> DetrForObjectDetection:
+    """DETR has one rate of dropout, which transformers splits into three."""
+    rates = dict.fromkeys(("dropout", "attention_dropout", "activation_dropout"), dropout)
+    return load_pretrained(DetrForObjectDetection, source, **rates)
+
+
 class TunedDetr(nn.Module):
     def __init__(
         self, source: str, old: Mapping[int, str], labels: Sequence[str], dropout: float
     ) -> None:
         super().__init__()
-        whole = load_pretrained(DetrForObjectDetection, source, dropout=dropout)
+        whole = trainable_detr(source, dropout)
         whole.class_labels_classifier = inherited(
             whole.class_labels_classifier, old, [*labels, None], -1
         )

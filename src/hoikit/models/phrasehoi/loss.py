@@ -61,7 +61,8 @@ def distillation(found: Tensor, wanted: Tensor, kind: str) -> Tensor:
             return (found - wanted).abs().sum(-1)
         case "mse":
             return (found - wanted).square().sum(-1)
-        case "kl":
+        case "kl":  # at unit variance, or both softmaxes would be flat, and the loss nil
+            found, wanted = (each * (wanted.shape[-1] / 3) ** 0.5 for each in (found, wanted))
             return (wanted.softmax(-1) * (wanted.log_softmax(-1) - found.log_softmax(-1))).sum(-1)
     return 1 - F.cosine_similarity(found, wanted, dim=-1)
 

@@ -35,7 +35,7 @@ from hoikit.models.consnet.config import (
 )
 from hoikit.models.consnet.loss import classification_loss, interactiveness_loss
 from hoikit.models.consnet.predictor import GRAPH, SEMANTIC, score
-from hoikit.models.consnet.samples import Annotations, choose_samples
+from hoikit.models.consnet.samples import NEGATIVE_IOU, Annotations, choose_samples
 from hoikit.models.consnet.semantic import SemanticNetwork
 from hoikit.models.consnet.visual import VisualNetwork
 from hoikit.models.detectors import DetectorSettings, open_detector
@@ -114,7 +114,7 @@ class ConsNetJob(Job):
     network: ConsNet
 
     @classmethod
-    def defaults(cls, device: str, photos: int) -> ConsNetRecipe:
+    def defaults(cls, photos: int) -> ConsNetRecipe:
         return with_enough_epochs(ConsNetRecipe(), photos, 1500)
 
     def __init__(self, recipe: ConsNetRecipe, sources: Sources, device: str) -> None:
@@ -204,7 +204,7 @@ class ConsNetJob(Job):
                 for scene, hidden, path in zip(source.scenes, source.hidden, paths, strict=True):
                     arrays = read_arrays(path)
                     labelled = self._annotations(scene, arrays.pop("labelled"), self.asked[file])
-                    silent = partial(ignore_mask, scene=scene, hidden=hidden)
+                    silent = partial(ignore_mask, scene=scene, hidden=hidden, iou=NEGATIVE_IOU)
                     samples = choose_samples(
                         Candidates(**arrays), labelled, self.labels, classes, alone,
                         self.recipe.negatives_each, silent,
@@ -276,7 +276,7 @@ class ConsNetJob(Job):
         assert self.sources.val
         templates = self._templates()[self.network.rows.cpu().numpy()]
         network, labels = runner(self.network.visual), self.labels
-        for scene, path in zip(self.sources.val.scenes, self.val, strict=True):
+        for scene, path in launch.share(zip(self.sources.val.scenes, self.val, strict=True)):
             arrays = read_arrays(path)
             found = Candidates(*(arrays[name] for name in Candidates._fields))
             prediction = score(network, found, labels, self.vocabulary, templates, self.config)

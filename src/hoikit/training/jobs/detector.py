@@ -13,13 +13,13 @@ from torch import Tensor
 
 from hoikit import boxes, pretrained
 from hoikit.errors import HoikitError
-from hoikit.evaluation import evaluate
+from hoikit.evaluation import shared_map
 from hoikit.files import atomic
 from hoikit.models.detectors import detector_labels
 from hoikit.models.detectors.tuning import TunedDetr, TunedFasterRcnn
 from hoikit.models.folder import CONFIG, WEIGHTS, write_arrays
 from hoikit.scene import Instance, Interaction, Scene
-from hoikit.training.job import weights_of, with_enough_epochs
+from hoikit.training.job import Gather, weights_of, with_enough_epochs
 from hoikit.training.jobs.detr_base import DetrJob, DetrRecipe, Targets
 from hoikit.training.recipe import Schedule
 from hoikit.training.sources import Source, Sources, boxes_of
@@ -48,9 +48,8 @@ class DetectorJob(DetrJob):
     network: TunedDetr | TunedFasterRcnn
 
     @classmethod
-    def defaults(cls, device: str, photos: int) -> DetectorRecipe:
-        recipe = DetectorRecipe(cached_views=0 if device.startswith("cuda") else 1)
-        return with_enough_epochs(recipe, photos, 800)
+    def defaults(cls, photos: int) -> DetectorRecipe:
+        return with_enough_epochs(DetectorRecipe(cached_views=1), photos, 800)
 
     def __init__(self, recipe: DetectorRecipe, sources: Sources, device: str) -> None:
         sources.refuse_boxes_only("a detector")
@@ -95,10 +94,10 @@ class DetectorJob(DetrJob):
             names = [self.labels[kind] for kind in class_ids.tolist()]
             yield _as_pairs(scene, list(map(Instance, xyxy, names, scores.tolist())))
 
-    def validate(self, val: Source) -> float:
+    def validate(self, val: Source, gather: Gather) -> float:
         truth = [_as_pairs(scene, distinct(scene)) for scene in val.scenes]
         classes = Vocabulary((label, label) for label in self.labels)
-        return evaluate(truth, self.predict_val(), vocabulary=classes, least=1)["mean"]
+        return shared_map(truth, self.predict_val(), classes, gather)
 
     def save(self, folder: Path) -> dict[str, Any]:
         if isinstance(self.network, TunedDetr):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import nn
 
-from hoikit import boxes, pretrained
+from hoikit import boxes, launch, pretrained
 from hoikit.cache import code_digest
 from hoikit.files import digest
 from hoikit.media import read_photo
@@ -167,8 +167,10 @@ class DetrJob(Job):
         )
 
     def val_inputs(self) -> Iterator[tuple[Scene, tuple[np.ndarray, np.ndarray]]]:
-        """Each validation photo, as the network's images and positions."""
-        for index, scene in enumerate(self.sources.val.scenes if self.sources.val else ()):
+        """This process's validation photos, as the network's images and positions."""
+        for index, scene in launch.share(
+            enumerate(self.sources.val.scenes if self.sources.val else ())
+        ):
             transform = self._plain(scene)
             if self.views:
                 images = read_arrays(self.val_memory[index])["memory"].reshape(1, -1, self.d_model)

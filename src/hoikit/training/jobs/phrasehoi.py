@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from msgspec.structs import replace
 from torch import Tensor
-from transformers import DetrForObjectDetection
 
 from hoikit import pretrained
 from hoikit.errors import HoikitError
@@ -18,6 +17,7 @@ from hoikit.language.phrase_vectors import PhraseEncoder, PhraseSettings
 from hoikit.language.words import WordSettings
 from hoikit.models.detectors import DetectorSettings, detector_labels
 from hoikit.models.detectors.detr_network import streamline
+from hoikit.models.detectors.tuning import trainable_detr
 from hoikit.models.folder import WEIGHTS, write_arrays, write_config
 from hoikit.models.phrasehoi import loss
 from hoikit.models.phrasehoi.config import Branches, Config, DecodeSettings, LossSettings, Shape
@@ -48,6 +48,7 @@ class PhraseHoiRecipe(DetrRecipe, frozen=True, kw_only=True, tag="phrasehoi"):
     loss: LossSettings = LossSettings()
     decode: DecodeSettings = DecodeSettings()
     threshold: Share = 0.5
+    empty_images: bool = True  # train on the images that have no label too, as all background
     part_keys: ClassVar = ("detector.source", "words.source")
 
 
@@ -56,23 +57,19 @@ class PhraseHoiJob(DetrJob):
     network: PhraseHoi
 
     @classmethod
-    def defaults(cls, device: str, photos: int) -> PhraseHoiRecipe:
-        cuda = device.startswith("cuda")
+    def defaults(cls, photos: int) -> PhraseHoiRecipe:
         # About the same work for any set: a few photos need many epochs, in small batches.
-        epochs = int(np.clip((100_000 if cuda else 22_400) // photos, 10, 150))
+        epochs = int(np.clip(22_400 // photos, 10, 150))
         schedule = Schedule(
             epochs=epochs,
             batch_size=16 if photos > 100 else 4,
-            rate=2e-4 if cuda else 8e-4,
+            rate=8e-4,
             warmup_steps=50,
             drop_at=0.85,
             clip=0.1,
             checkpoint_every=1 if photos > 100 else 10,
             validate_every=max(epochs // 10, 1),
-            workers=4 if cuda else 0,
         )
-        if cuda:
-            return PhraseHoiRecipe(schedule=schedule, head_rate=10.0)
         return PhraseHoiRecipe(
             schedule=schedule,
             detector=DetectorSettings(),
@@ -103,11 +100,10 @@ class PhraseHoiJob(DetrJob):
             self.encoder.prepare([v for name in vocabulary for v in self.composer.variants(name)])
 
         scenes = [scene for source in sources.photos for scene in source.scenes]
+        scenes = [scene for scene in scenes if scene.interactions or recipe.empty_images]
         super().__init__(recipe, sources, device, scenes)
         source = self.detector.source
-        detector = pretrained.load_pretrained(
-            DetrForObjectDetection, source, dropout=recipe.dropout
-        )
+        detector = trainable_detr(source, recipe.dropout)
         detr = msgspec.json.decode(detector.config.to_json_string(use_diff=False))
         detr.pop("_name_or_path", None)
         objs = vocabulary.objects

@@ -11,6 +11,7 @@ import torch
 from msgspec.structs import replace
 from torch import Tensor
 
+from hoikit import launch
 from hoikit.errors import HoikitError
 from hoikit.models.duet import loss
 from hoikit.models.duet.classes import Classes, prompts
@@ -44,7 +45,7 @@ class DuetJob(Job):
     network: PairHead
 
     @classmethod
-    def defaults(cls, device: str, photos: int) -> DuetRecipe:
+    def defaults(cls, photos: int) -> DuetRecipe:
         """A few photos get more epochs and smaller batches, so that there are steps to learn in."""
         epochs = int(np.clip(800 // photos, 10, 30))
         size = 48 if photos > 300 else 16 if photos > 24 else 8
@@ -184,7 +185,8 @@ class DuetJob(Job):
 
     def predict_val(self) -> Iterator[Scene]:
         return (
-            self.cross_validation.predict(i, self.probes, held_out=False) for i in self.dataset.val
+            self.cross_validation.predict(i, self.probes, held_out=False)
+            for i in launch.share(self.dataset.val)
         )
 
     def fit_probes(self) -> Sequence[Probes | None]:

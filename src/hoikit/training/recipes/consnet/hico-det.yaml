@@ -1,4 +1,4 @@
-# ConsNet on HICO-DET as published (Table 2), with a hub encoder in ELMo's place.
+# ConsNet on HICO-DET as published (Table 2). ELMo's two files must be in the folder ./elmo.
 model: consnet
 schedule:
   epochs: 5
@@ -9,6 +9,8 @@ schedule:
   weight_decay: 1.0e-4
   warmup_steps: 500
   warmup_from: 0.1 # the paper's 0.001; its release starts at 0.001 of the rate
+  dtype: 32-true
+words: {source: elmo}
 detector: {source: torchvision/fasterrcnn_resnet50_fpn, short_side: 800, long_side: 1333}
 maps: [c5, memory] # used only if the source is changed to a DETR
 candidates: {person_score: 0.5, object_score: 0.1, people: 10, objects: 20, people_as_objects: 3}

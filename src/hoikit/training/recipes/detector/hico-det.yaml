@@ -1,5 +1,5 @@
-# ConsNet-F's detector: 20 epochs on HICO-DET's boxes. The paper gives no more than that, so the
-# rest is the usual schedule for fine-tuning Faster R-CNN.
+# ConsNet-F's detector: 20 epochs on HICO-DET's boxes, as the name of the authors' checkpoint says.
+# The rest is the usual schedule for fine-tuning Faster R-CNN.
 model: detector
 detector: {source: torchvision/fasterrcnn_resnet50_fpn, short_side: 800, long_side: 1333}
 schedule:
@@ -12,6 +12,7 @@ schedule:
   drop_at: 0.8
   clip: null
   workers: 4
+  dtype: 32-true
 augment: {colour: 0, crop: 0, short_sides: [800], long_side: 1333}
 cached_views: 0
 backbone_rate: 1
