@@ -29,7 +29,7 @@ def test_intervals_cover_a_known_value_on_a_small_set_with_rare_classes(protocol
         "coverage"
     ]
     figure, difference = coverage(protocol, images=200, classes=20, sets=100, resamples=50)
-    assert 88 <= figure <= 99 and 88 <= difference <= 99
+    assert 90 <= figure <= 99 and 90 <= difference <= 99
 
 
 def test_every_compared_file_counts_under_its_own_name(cli, tmp_path):
@@ -46,7 +46,7 @@ def test_every_compared_file_counts_under_its_own_name(cli, tmp_path):
     assert result["comparison"] == methods["rate=1/found"]["comparison"]
     assert methods["Half"]["largest_differences"] == {"ride": 50}
     assert result["by_class"]["ride"] == {"ap": 100, "positives": 10, "training_pairs": 10}
-    assert re.search(r"ride +100.00 +80.00 +50.00 +10\n", cli(*words, cwd=tmp_path).stdout)
+    assert re.search(r"ride +100.00 +80.00 +50.00 +10 ", cli(*words, cwd=tmp_path).stdout)
     with pytest.raises(HoikitError, match="two methods are named"):
         evaluate(TRUTH, TRUTH, name="x", compare={"x": TRUTH})
 
@@ -89,5 +89,5 @@ def test_the_report_says_what_was_left_out_and_shows_only_what_was_scored(tmp_pa
         assert losses[0].startswith("missed")
         assert [row.split()[-1] for row in losses] == ["8", "0", "0", "0", "0", "0"]
         captions = page.locator("figcaption").all_inner_texts()
-        assert len(captions) == 8 and all(text.startswith("missed") for text in captions)
+        assert len(captions) == 7 and all(text.startswith("missed") for text in captions)
         assert {"ride", "feed"} <= {*page.locator(".plot text").all_text_contents()}

@@ -122,7 +122,9 @@ def test_what_is_left_out_is_counted():
     truth = [scene("a", ride(), ride(box=FAR), feed, pet), scene("b", feed)]
     strays = [("ride", "bus", FAR, FAR, 0.9), ("feed", None, NEAR, NEAR, 0.9)]
     predictions = [scene("a", ("Ride", "HORSE", NEAR, NEAR, 0.5), *strays)]
-    assert evaluate(truth, predictions, vocabulary=WORDS, least=2) == {
+    result = evaluate(truth, predictions, vocabulary=WORDS, least=2)
+    assert len(result.pop("methods")["predictions"]["omissions"]) == 5 and result.pop("by_class")
+    assert result == {
         "protocol": "pair",
         "mean": 25,
         "per_class": {"feed": 0, "ride": 50},

@@ -12,7 +12,7 @@ class Curves(NamedTuple):
     """A row for each true positive, by class and then by rank.
 
     `hits` and `ranks` are 1, 2, 3... and the row's position among its class's predictions, unless
-    a bootstrap has repeated or left out images.
+    a resample has left images out.
     """
 
     classes: np.ndarray  # (K,)

@@ -48,7 +48,11 @@ def named(first: Scenes, name: str | None, others: Others) -> dict[str, Scenes]:
 
 
 def _tail(path: Path, depth: int) -> str:
-    return Path(*path.parts[-depth:]).as_posix().removesuffix(".gz").removesuffix(path.suffix)
+    return (
+        Path(*path.parts[-depth:])
+        .with_name(Path(path.name.removesuffix(".gz")).stem or "_")
+        .as_posix()
+    )
 
 
 def class_aps(outcome: Outcome) -> dict[str, float]:

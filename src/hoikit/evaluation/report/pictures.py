@@ -45,7 +45,7 @@ def _figure(kind: str, text: str, guess: Scene, truth: Scene) -> str:
         photo, absent = Image.new("RGB", (1, 1), "#718096"), "; the photo was not found"
     scale, pictures = SIDE / max(width, height), ""
     photo = photo.resize((max(round(width * scale), 1), max(round(height * scale), 1)))
-    for scene, description in ((guess, "predicted"), (truth, "labelled")):
+    for scene, description in ((guess, "predicted"), (truth, "labelled"))[not guess.instances :]:
         scene = replace(scene, width=truth.width or width, height=truth.height or height)
         scene.draw(photo).save(data := io.BytesIO(), "JPEG", quality=85)
         source = f"data:image/jpeg;base64,{base64.b64encode(data.getvalue()).decode()}"

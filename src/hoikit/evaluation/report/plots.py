@@ -61,12 +61,13 @@ def scatter(names: Sequence[str], counts: np.ndarray, values: np.ndarray, across
     ]
     taken = [np.array([x - 2, y - 2, x + 2, y + 2]) for x, y in zip(xs, ys, strict=True)]
     for n in np.argsort(-np.hypot(xs - xs.mean(), ys - ys.mean()))[:NAMED]:
-        length = LETTER * len(name := names[n][:24])
-        for x in (xs[n] + 6, xs[n] - 6 - length):
+        length = LETTER * len(name := names[n][:28])
+        for x, anchor in ((xs[n] + 6, 0), (xs[n] - 6 - length, 1)):
             box = np.array([x, ys[n] - 5, x + length, ys[n] + 5])
             if 0 <= x <= WIDTH + 15 - length and not boxes.intersection(box, np.array(taken)).any():
-                shapes.append(f'<text x="{x:.0f}" y="{ys[n] + 4:.0f}" textLength="{length}">')
-                shapes.append(f"{escape(name)}</text>")
+                place = f'x="{x + anchor * length:.0f}" y="{ys[n] + 4:.0f}"'
+                side = "end" if anchor else "start"
+                shapes.append(f'<text {place} text-anchor="{side}">{escape(name)}</text>')
                 taken.append(box)
                 break
     marks = [0, *(10**power for power in range(8))]
