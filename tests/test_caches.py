@@ -65,9 +65,9 @@ sys.addaudithook(watch)
 def test_a_kill_in_each_kind_of_write(run, tmp_path, monkeypatch):
     (tmp_path / "sitecustomize.py").write_text(KILLER)
     environment = os.environ | {"PYTHONPATH": str(tmp_path)}
-    *killed, last = (run(env=environment, start_new_session=True) for _ in range(4))
-    assert [result.returncode for result in killed] == [-signal.SIGKILL] * 3
-    assert {path.suffix for path in tmp_path.glob("killed*")} == {"", ".blob", ".npy"}
+    *killed, last = (run(env=environment, start_new_session=True) for _ in range(5))
+    assert [result.returncode for result in killed] == [-signal.SIGKILL] * 4
+    assert {path.suffix for path in tmp_path.glob("killed*")} == {"", ".blob", ".npy", ".sqlite"}
     assert not [path for path in (tmp_path / "cache").rglob(".*") if path.is_dir()]
     monkeypatch.undo()  # back to the session's cache, which nothing has disturbed
     assert "feed" in last.stdout and last.stdout == run().stdout, last.stderr

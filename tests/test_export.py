@@ -11,12 +11,6 @@ import hoikit
 from hoikit import HoikitError
 from hoikit.models.folder import MODELS
 from hoikit.runtime.onnx import ExportingBackend
-from hoikit.runtime.openvino import OpenVinoBackend
-
-
-@pytest.fixture(autouse=True)
-def exact(monkeypatch):
-    monkeypatch.setattr(OpenVinoBackend, "dtype", "f32")  # random weights magnify 16-bit rounding
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -32,8 +26,6 @@ def test_an_export_stands_alone_and_agrees(model, trained, tmp_path):
     program = f"""
 import sys, hoikit
 sys.modules["torch"] = sys.modules["huggingface_hub"] = None
-from hoikit.runtime.openvino import OpenVinoBackend
-OpenVinoBackend.dtype = "f32"
 scene = hoikit.load({str(folder)!r}).detect({str(photo)!r}, threshold=0)
 print([link.score for link in scene.interactions])
 """

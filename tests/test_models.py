@@ -41,11 +41,7 @@ def test_scenes_are_ranked_inside_the_image_and_the_vocabulary(detector):
 
 
 @pytest.mark.parametrize("size", [(96, 64), (64, 160)])
-def test_the_tuned_path_agrees_with_pytorch(folder, size, monkeypatch):
-    from hoikit.runtime.openvino import OpenVinoBackend
-
-    # Random weights magnify 16-bit rounding, so this checks the conversion in 32.
-    monkeypatch.setattr(OpenVinoBackend, "dtype", "f32")
+def test_the_tuned_path_agrees_with_pytorch(folder, size):
     tuned, reference = (
         hoikit.load(folder, device=device, threshold=0).detect(tiny.photo(2, size))
         for device in ("cpu", "torch-cpu")

@@ -1,5 +1,7 @@
 """One contract for every detector, and one for every image-text encoder."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import tiny
@@ -19,6 +21,9 @@ MINIATURES = {
     "faster-rcnn": tiny.faster_rcnn,
     "yolos": tiny.yolos,
     "owlvit": tiny.owl,
+} | {
+    family: partial(tiny.realtime, family=family)
+    for family in ("rt_detr", "rt_detr_v2", "d_fine", "rf_detr")
 }
 LARGE = "google/siglip2-large-patch16-256"
 

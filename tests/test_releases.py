@@ -10,13 +10,11 @@ import hoikit
 from hoikit import pretrained
 from hoikit.models import migration
 from hoikit.models.folder import read_arrays
-from hoikit.runtime.openvino import OpenVinoBackend
 
 
 @pytest.fixture(autouse=True)
 def release(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "files/0.3.0", tmp_path / "old"))
-    monkeypatch.setattr(OpenVinoBackend, "dtype", "f32")
 
 
 @pytest.mark.parametrize("folder", ["duet", "consnet", "phrasehoi", "export"])

@@ -15,7 +15,7 @@ from hoikit.models.folder import MODELS
 from hoikit.runtime import cuda
 from hoikit.runtime.batching import MOST, Batcher
 from hoikit.runtime.pytorch import TorchBackend
-from hoikit.runtime.streams import ALONE, in_streams
+from hoikit.runtime.streams import FEW, in_streams
 
 
 def overlap(work, items, streams):
@@ -28,7 +28,8 @@ def test_a_back_end_is_told_its_streams():
     backend = TorchBackend()
     backend.max_streams = 3
     told = [result() for result in in_streams(lambda _: backend.streams, range(9), backend)]
-    assert told == [1] * ALONE + [3] * (9 - ALONE) and backend.streams == 1
+    assert told == [3] * 9 and backend.streams == 1
+    assert {r() for r in in_streams(lambda _: backend.streams, range(FEW), backend)} == {1}
 
 
 @pytest.mark.parametrize("streams", [1, 3])
@@ -82,7 +83,7 @@ def test_batches_hold_one_shape_and_each_caller_gets_its_own_rows():
     assert sum(sizes) == 100 and max(sizes) == MOST and {*sizes} <= {1, 2, 4, 8}
 
 
-PHOTOS = [tiny.photo(n, (64, 96) if n % 4 == 0 else (96, 64)) for n in range(ALONE + 16)]
+PHOTOS = [tiny.photo(n, (64, 96) if n % 4 == 0 else (96, 64)) for n in range(FEW + 16)]
 
 
 def best(scenes):
@@ -123,4 +124,4 @@ def test_a_list_scores_as_its_photos_do_alone(trained, model, device):
 def test_an_iterator_is_not_read_ahead(trained):
     numbers = count()
     scenes = hoikit.load(trained("duet"), device="cpu").stream(tiny.photo(n) for n in numbers)
-    assert len(list(islice(scenes, ALONE + 3))) == next(numbers)
+    assert len(list(islice(scenes, FEW + 3))) == next(numbers)

@@ -89,6 +89,43 @@ def yolos(folder):
     return folder
 
 
+def realtime(folder, family):
+    """RT-DETR, its second version, D-FINE or RF-DETR, each with its own processor."""
+    import torch
+    import transformers as library
+
+    torch.manual_seed(0)
+    shared = {"id2label": dict(enumerate(LABELS)), "d_model": 32, "num_queries": 12}
+    shared |= {"decoder_layers": 2, "decoder_ffn_dim": 32}
+    size = {"size": {"height": 96, "width": 128}}
+    if family == "rf_detr":
+        backbone = library.RfDetrDinov2Config(
+            hidden_size=16, num_hidden_layers=2, num_attention_heads=2, patch_size=8, image_size=64,
+            num_windows=2, out_indices=[1, 2],
+        )  # fmt: skip
+        config = library.RfDetrConfig(backbone_config=backbone, group_detr=1, **shared)
+        processor = library.RfDetrImageProcessor(**size)
+    else:
+        backbone = library.RTDetrResNetConfig(
+            embedding_size=8, hidden_sizes=[8, 8, 16, 16], depths=[1, 1, 1, 1], layer_type="basic",
+            out_indices=[2, 3, 4],
+        )  # fmt: skip
+        config = library.AutoConfig.for_model(
+            family, backbone_config=backbone, encoder_in_channels=[8, 16, 16],
+            encoder_hidden_dim=32, encoder_ffn_dim=32, decoder_in_channels=[32] * 3, **shared,
+        )  # fmt: skip
+        processor = library.RTDetrImageProcessor(**size)
+    model = library.AutoModelForObjectDetection.from_config(config).eval()
+    for name, weight in model.named_parameters():  # so that boxes and scores depend on the photo
+        if weight.dim() > 1:
+            weight.data.normal_(0, weight[0].numel() ** -0.5)
+        elif name.endswith(("weight", "bias")):
+            weight.data.fill_(name.endswith("weight"))
+    model.save_pretrained(folder)
+    processor.save_pretrained(folder)
+    return folder
+
+
 def owl(folder):
     import torch
     import transformers as library

@@ -142,7 +142,17 @@ def identity(source: str) -> str:
 def read_config(source: str) -> dict[str, Any]:
     if source == FASTER_RCNN:
         return {"model_type": "faster-rcnn", "id2label": tables.coco_objects()}
-    path = fetch(source, "config.json") / "config.json"
+    return _read_json(source, "config.json")
+
+
+@_remembered
+def read_processor(source: str) -> dict[str, Any]:
+    """How its images are prepared."""
+    return _read_json(source, "preprocessor_config.json")
+
+
+def _read_json(source: str, name: str) -> dict[str, Any]:
+    path = fetch(source, name) / name
     try:
         return msgspec.json.decode(path.read_bytes(), type=dict)
     except msgspec.DecodeError as error:

@@ -7,11 +7,11 @@ from glob import glob
 
 import typer
 
-from hoikit.cli import cache, data, deploy, detect, evaluate, events, language, search, train
+from hoikit.cli import cache, data, deploy, detect, evaluate, events, info, language, search, train
 from hoikit.errors import HoikitError, first_line
 
 app = typer.Typer(
-    help="Find who is doing what to what in photos and video.",
+    callback=info.root,
     add_completion=False,
     rich_markup_mode=None,  # plain help, since importing Rich's would double its time
     pretty_exceptions_enable=False,
@@ -26,6 +26,7 @@ app.command()(evaluate.evaluate)
 app.command()(language.graph)
 app.command()(language.words)
 app.command()(cache.cache)
+app.command()(info.info)
 app.add_typer(data.app, name="data")
 
 

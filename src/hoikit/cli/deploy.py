@@ -27,6 +27,7 @@ def serve(
     max_upload_mb: Annotated[float, typer.Option(min=0, help="The largest photo.")] = 50,
     max_queue: Annotated[int, typer.Option(min=1, help="Requests held at one time.")] = 32,
     device: Device = "auto",
+    threads: options.Threads = None,
 ) -> None:
     """Serve detection over HTTP, with a page for one photo or for a whole folder."""
     from hoikit import server

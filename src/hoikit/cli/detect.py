@@ -38,6 +38,7 @@ def detect(
     draw: options.Draw = None,
     overwrite: options.Overwrite = False,
     device: Device = "auto",
+    threads: options.Threads = None,
 ) -> None:
     """Find interactions. A terminal gets a table; a pipe or a file gets scenes."""
     from hoikit.apps.batch.job import DetectionJob

@@ -32,6 +32,7 @@ def events(
     as_json: options.AsJson = False,
     overwrite: options.Overwrite = False,
     device: Device = "auto",
+    threads: options.Threads = None,
 ) -> None:
     """List who did what in a video, and from when to when."""
     from hoikit.apps.video.job import Report, run_events

@@ -1,5 +1,6 @@
 """Options and output that several commands share."""
 
+import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -8,6 +9,21 @@ from typing import Annotated, Any
 import typer
 
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N, or torch-cpu for float32.")]
+
+
+def _limit_libraries(count: int | None) -> int | None:
+    """NumPy's BLAS reads this once, on import, and knows no container's quota."""
+    from hoikit import cores
+
+    if (limit := count or cores.threads()) < cores.visible():
+        os.environ.setdefault("OMP_NUM_THREADS", str(limit))
+    return count
+
+
+Threads = Annotated[
+    int | None,
+    typer.Option(min=1, callback=_limit_libraries, help="Cores to use. Default: all that it may."),
+]
 Model = Annotated[str, typer.Option(help="duet, or a trained or exported folder.")]
 Vocabulary = Annotated[
     str | None, typer.Option(help="The classes to score: a name, or a CSV of verb and object.")

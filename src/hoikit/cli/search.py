@@ -29,6 +29,7 @@ def search(
     preset: options.Preset = "default",
     overwrite: options.Overwrite = False,
     device: Device = "auto",
+    threads: options.Threads = None,
 ) -> None:
     """Rank photos and video moments by a phrase. A terminal gets a table; a pipe gets scenes."""
     from hoikit.apps.search import SearchJob

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 import hoikit
+from hoikit.cli import options
 from hoikit.cli.options import Device, OtherDetector
 
 
@@ -31,6 +32,7 @@ def train(
         list[str] | None, typer.Option("--set", help="Change the recipe: key=value.")
     ] = None,
     device: Device = "auto",
+    threads: options.Threads = None,
 ) -> None:
     """Train a model."""
     arguments = {name: value for name, value in locals().items() if value is not None}

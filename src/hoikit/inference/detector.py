@@ -7,11 +7,11 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Self
 
-from hoikit import pretrained
+from hoikit import cores, pretrained
 from hoikit.errors import HoikitError
 from hoikit.files import PathLike, file_digest, stamp
 from hoikit.inference.box_files import BoxFile, BoxSource, box_finder
-from hoikit.inference.opening import Choices, Phrases, open_model, phrase_list
+from hoikit.inference.opening import Choices, OpenModel, Phrases, open_model, phrase_list
 from hoikit.inference.panoramas import tiled
 from hoikit.inference.queries import Queries
 from hoikit.inference.sources import Source, Sources, expand
@@ -21,10 +21,11 @@ from hoikit.language.parsing import Phrase
 from hoikit.media import ImageSource, Photo, read_photo
 from hoikit.models.detectors import Detections, DetectorSettings, open_detector
 from hoikit.models.detectors.given import as_given, coco_name
-from hoikit.models.folder import model_files
+from hoikit.models.folder import model_files, read_manifest
 from hoikit.models.prediction import Prediction
 from hoikit.models.retrieval import Retriever
 from hoikit.runtime import open_backend
+from hoikit.runtime.graph import Backend
 from hoikit.runtime.streams import in_streams
 from hoikit.scene import Scene
 from hoikit.video import Sampling, Video
@@ -47,16 +48,25 @@ def load(
     branch: str | None = None,
     detector: PathLike | None = None,
     preset: str = "default",
+    threads: int | None = None,
 ) -> "Detector":
     """Open the shipped model, or a trained or exported folder.
 
     `vocabulary` or `phrases`, and `threshold`, replace the model's own as the defaults for every
     call. `phrases` is a text, several, or the `Path` of a file with one on each line.
     `branch` chooses which of a PhraseHOI's branches answers: "hoi" or "phrase". `detector`
-    names another object detector, and `preset` is "fast", "default" or "accurate".
+    names another object detector, and `preset` is "fast", "default" or "accurate". `threads`
+    is how many cores it may keep busy; by default, all that the machine or its container allows.
     """
-    choices = Choices(model, device, vocabulary, phrases, threshold, branch, detector, preset)
+    choices = Choices(
+        model, device, vocabulary, phrases, threshold, branch, detector, preset, threads
+    )
     return Detector(choices).compiled()
+
+
+def _own_backend(model: OpenModel, device: str) -> Backend:
+    """The model's, so that they share their streams; but an export's runs only its own files."""
+    return open_backend(device) if read_manifest(model.folder) else model.backend
 
 
 def _checked(threshold: float) -> float:
@@ -78,12 +88,13 @@ class Detector:
         if choices.threshold is not None:
             _checked(choices.threshold)
         texts = choices.texts()
-        self.choices, self.model, other = choices, open_model(choices), None
-        self._predictor, model = self.model.predictor, self.model
-        if choices.detector is not None:
-            self._refuse_boxes()
-            settings = DetectorSettings(pretrained.pin(os.fspath(choices.detector)), 800, 1333)
-            other = open_detector(settings, open_backend(choices.device))
+        with cores.limited(choices.threads):
+            self.choices, self.model, other = choices, open_model(choices), None
+            self._predictor, model = self.model.predictor, self.model
+            if choices.detector is not None:
+                self._refuse_boxes()
+                settings = DetectorSettings(pretrained.pin(os.fspath(choices.detector)), 800, 1333)
+                other = open_detector(settings, _own_backend(model, choices.device))
         self.other = other
         boxer = other or model.predictor.detector
         self.labels = boxer.labels if boxer else None  # None if it finds whatever a class names

@@ -44,6 +44,7 @@ class Choices(NamedTuple):
     branch: str | None = None
     detector: PathLike | None = None
     preset: str = "default"
+    threads: int | None = None
     phrase_file: PathLike | None = None  # a command may give it beside `phrases`
 
     def texts(self) -> list[str] | None:

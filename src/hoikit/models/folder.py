@@ -164,7 +164,9 @@ def load_weights(network: Any, folder: Path, name: str = WEIGHTS) -> Any:
     return network
 
 
-def trained_graph(builder: str, folder: Path, settings: Any, *, exact: bool) -> Graph:
-    """The network that `builder(folder, settings)` loads, keyed by its weights."""
+def trained_graph(builder: str, folder: Path, settings: Any, sample: Any = None) -> Graph:
+    """What `builder(folder, settings)` loads, keyed by its weights; exact without a sample."""
     weights = None if (folder / MANIFEST).exists() else file_digest(folder / WEIGHTS)
-    return Graph("network", builder, (folder, settings), (weights, settings), exact)
+    return Graph(
+        "network", builder, (folder, settings), (weights, settings), not sample, sample=sample
+    )

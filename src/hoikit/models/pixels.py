@@ -1,9 +1,18 @@
 """From a photo to the arrays that the networks take."""
 
+from pathlib import Path
+
 import numpy as np
 from PIL import Image
 
+from hoikit.media import Photo, read_photo
+
 STRIDE = 32
+
+
+def portrait() -> Photo:
+    """Grace Hopper's, by James S. Davis of the US Navy, in the public domain."""
+    return read_photo(Path(__file__).with_name("portrait.jpg"))
 
 
 def fit(width: int, height: int, short_side: int, long_side: int) -> tuple[int, int]:

@@ -6,6 +6,7 @@ import re
 import sys
 
 from hoikit import launch
+from hoikit.cores import limit_torch
 from hoikit.errors import HoikitError
 from hoikit.runtime.graph import Backend
 
@@ -21,6 +22,7 @@ def open_backend(device: str = "auto") -> Backend:
         from hoikit.runtime.openvino import OpenVinoBackend
 
         return OpenVinoBackend()
+    limit_torch()
     if device == "torch-cpu":
         from hoikit.runtime.pytorch import TorchBackend
 

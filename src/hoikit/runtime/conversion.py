@@ -9,8 +9,6 @@ from typing import Any
 from hoikit.cache import cache_folder, cache_path, code_digest
 from hoikit.errors import HoikitError, first_line
 from hoikit.files import atomic, digest
-from hoikit.isolation import isolated
-from hoikit.progress import console
 from hoikit.runtime.graph import Graph
 
 
@@ -41,27 +39,15 @@ def location(graph: Graph) -> Path:
     return cache_path("graphs", f"{graph.name}-{key}") / "graph.xml"
 
 
-def convert_missing(graphs: Sequence[Graph]) -> None:
-    missing = [(graph, path) for graph in graphs if not (path := location(graph)).exists()]
-    if not missing:
-        return
-    if console.is_terminal:
-        console.print("Preparing the networks for this processor. This happens once.")
-    if "torch" in sys.modules:
-        _store(missing)
-    else:  # a child gives back PyTorch's gigabyte, which detection has no further use for
-        isolated("converting the networks failed", _store, missing)
-
-
 def convert_again(graph: Graph) -> Path:
     """In place of a damaged file."""
     path = cache_folder("graphs") / location(graph).parent.name / "graph.xml"
     shutil.rmtree(path.parent, ignore_errors=True)
-    _store([(graph, path)])
+    store([(graph, path)])
     return path
 
 
-def _store(graphs: Sequence[tuple[Graph, Path]]) -> None:
+def store(graphs: Sequence[tuple[Graph, Path]]) -> None:
     from filelock import FileLock
 
     for graph, path in graphs:

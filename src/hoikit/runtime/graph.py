@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
@@ -14,6 +14,18 @@ from hoikit.cache import code_digest
 from hoikit.files import digest, file_digest
 
 Runner = Callable[..., tuple[np.ndarray, ...]]
+Outputs = Sequence[np.ndarray]
+
+ROUGH = 0.2  # the gap that 8 or 16 bits may leave, where one rounding spreads through a network
+
+
+def relative_gap(expected: Outputs, found: Outputs) -> float:
+    """The greatest difference of an output, as a share of its size."""
+    gaps = [
+        np.linalg.norm(b - a) / (np.linalg.norm(a) + 1e-9) if a.shape == b.shape else np.inf
+        for a, b in zip(expected, found, strict=True)
+    ]
+    return float(np.max(gaps))
 
 
 @dataclass(frozen=True)
@@ -30,6 +42,8 @@ class Graph:
     exact: bool = False  # too small to gain from 16-bit arithmetic
     ranges: Path | None = None  # of its layers' inputs, for a back end that would run it in int8
     regresses: bool = False  # coordinates, which int8 and bf16 together would shift
+    sample: Callable[[], Outputs] | None = None  # real inputs to time it on, unless it is exact
+    gap: Callable[[Outputs, Outputs], float] = relative_gap  # between two runs' outputs
 
     @property
     def fingerprint(self) -> str:

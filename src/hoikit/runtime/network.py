@@ -27,4 +27,14 @@ class Network(nn.Module):
         for tensor, varying in example:
             shapes[tensor] = dict.fromkeys(varying, Dim.DYNAMIC)
         with torch.no_grad():
-            return torch.export.export(self, tuple(t for t, _ in example), dynamic_shapes=shapes)
+            program = torch.export.export(self, tuple(t for t, _ in example), dynamic_shapes=shapes)
+        graph, aten = program.graph, torch.ops.aten
+        # Some models assert what the example has just shown to hold, which ONNX cannot express.
+        for node in graph.find_nodes(op="call_function", target=aten._assert_scalar.default):
+            graph.erase_node(node)
+        for node in graph.find_nodes(op="call_function", target=aten.full.default):
+            if node.args[0] == []:  # OpenVINO cannot read the ONNX of an empty shape
+                node.target, node.args = aten.scalar_tensor.default, node.args[1:]
+        graph.eliminate_dead_code()
+        program.graph_module.recompile()
+        return program

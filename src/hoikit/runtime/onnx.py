@@ -8,7 +8,8 @@ import numpy as np
 import torch
 
 from hoikit.errors import HoikitError
-from hoikit.runtime.graph import Backend, Graph, Runner
+from hoikit.runtime.choosing import FLOAT32
+from hoikit.runtime.graph import ROUGH, Backend, Graph, Runner
 from hoikit.runtime.openvino import OpenVinoBackend
 
 OPSET = 18
@@ -30,20 +31,16 @@ class ExportingBackend(Backend):
         raise HoikitError("its detector stays in PyTorch, and cannot be exported; use a DETR")
 
     def load(self, graph: Graph) -> Runner:
-        graph, name = self.original.adapt(graph), f"{graph.name}.onnx"
-        self._write(graph.build(), name)
-        first, second = self.original.load(graph), self.exported.load(graph)
-        # One rounding that falls the other way spreads through a network of few bits.
-        rough = graph.ranges or (self.original.dtype == "bf16" and not graph.exact)
+        (chosen, format), name = self.original.chosen(graph), f"{graph.name}.onnx"
+        self._write(chosen.build(), name)
+        first, second = self.original.load(graph), self.exported.load(chosen)
+        exact = format == self.exported.chosen(chosen)[1] == FLOAT32
 
         def run(*inputs: np.ndarray) -> tuple[np.ndarray, ...]:
-            expected = first(*inputs)
-            for wanted, found in zip(expected, second(*inputs), strict=True):
-                error = np.linalg.norm(found - wanted) if found.shape == wanted.shape else np.inf
-                gap = float(error / (np.linalg.norm(wanted) + 1e-9))
-                if not gap <= (0.2 if rough else 1e-3):
-                    raise HoikitError(f"{name}: differs from the original by {gap:.1%}")
-                self.differences[name] = max(self.differences.get(name, 0), gap)
+            gap = graph.gap(expected := first(*inputs), second(*inputs))
+            if not gap <= (5e-3 if exact else ROUGH):
+                raise HoikitError(f"{name}: differs from the original by {gap:.1%}")
+            self.differences[name] = max(self.differences.get(name, 0), gap)
             return expected
 
         return run

@@ -25,6 +25,7 @@ def train(
     detector: PathLike | None = None,
     settings: Mapping[str, Any] | Sequence[str] = (),
     device: str = "auto",
+    threads: int | None = None,
 ) -> dict[str, Any]:
     """Train a model into the new folder `output`, which `hoikit.load` then opens.
 
@@ -33,6 +34,7 @@ def train(
     trained folder or "scratch". `detector` replaces the recipe's. Returns a short report.
     For duet, `data` may be a folder with a sub-folder of photos for each phrase.
     """
+    from hoikit import cores
     from hoikit.runtime import resolve_device
     from hoikit.training import run
     from hoikit.training.job import Job
@@ -57,12 +59,14 @@ def train(
         check_batch(chosen.schedule)
     if resume:
         run.check_unchanged(folder, chosen, sources)
-    job = task_class.create(chosen, sources, device)
-    if leader and not resume:
-        run.start(folder, chosen, sources)
-    best = fit(job, folder, job.sources.val, device) if isinstance(job, Job) else {}
-    report = {"model": str(folder)} | ({"best": best} if best else {})
-    return report | job.save(folder) if leader else {}
+    with cores.limited(threads):
+        cores.limit_torch()
+        job = task_class.create(chosen, sources, device)
+        if leader and not resume:
+            run.start(folder, chosen, sources)
+        best = fit(job, folder, job.sources.val, device) if isinstance(job, Job) else {}
+        report = {"model": str(folder)} | ({"best": best} if best else {})
+        return report | job.save(folder) if leader else {}
 
 
 def _listed(paths: PathLike | Sequence[PathLike]) -> Sequence[PathLike]:

@@ -33,6 +33,7 @@ def search(
     detector: PathLike | None = None,
     device: str = "auto",
     preset: str = "default",
+    threads: int | None = None,
     top: int = 20,
     threshold: float = 0.0,
     thorough: bool = False,
@@ -46,7 +47,7 @@ def search(
     _check(folder)
     check_top(top)
     if not isinstance(model, Detector):
-        model = Detector(Choices(model, device, detector=detector, preset=preset))
+        model = Detector(Choices(model, device, detector=detector, preset=preset, threads=threads))
     asked = model.parse(phrase)  # before hours of indexing
     with Index(folder, model, on_error) as index:
         index.scan()

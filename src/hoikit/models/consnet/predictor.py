@@ -96,7 +96,7 @@ class Predictor(prediction.Predictor):
         self.graph, self.templates = read_graph(folder, config)
         shape = config.appearance_dim, config.visual
         self.network = backend.load(
-            trained_graph("hoikit.models.consnet.visual:load", folder, shape, exact=True)
+            trained_graph("hoikit.models.consnet.visual:load", folder, shape)
         )
         self.detector = open_detector(config.detector, backend, config.maps)
         self.labels = self.detector.labels or ()

@@ -17,10 +17,13 @@ from hoikit.vocabulary import normalise
 FAMILIES = {
     "detr": "hoikit.models.detectors.detr:Detr",
     "faster-rcnn": "hoikit.models.detectors.faster_rcnn:FasterRcnn",
-}
+} | dict.fromkeys(
+    ("rt_detr", "rt_detr_v2", "d_fine", "rf_detr"), "hoikit.models.detectors.realtime:open_realtime"
+)
 OTHERWISE = "hoikit.models.detectors.auto:open_auto"
 
 LEAST_SCORE = 0.05  # no detector need report a box below this
+STEEPNESS = 2.0  # spreads other families' logits as widely as DETR's
 SATURATED = "the detector reached its limit of boxes, so it may have missed people"
 
 
@@ -66,6 +69,17 @@ class ObjectDetector(Protocol):
 
     def __call__(self, photo: Photo, objects: Sequence[str] = ()) -> Detections:
         """People, and its own labels or else these objects."""
+
+
+def detection_gap(expected: Sequence[np.ndarray], found: Sequence[np.ndarray]) -> float:
+    """From two runs' boxes (Q, 4) and scores (Q,): 0.2 where the sure ones move by 2% of the image.
+
+    The queries that find nothing wander at any rounding, and some families reorder them.
+    """
+    (wanted, scores), (offered, others) = expected, found
+    top = np.argsort(-scores)[:10]
+    shifts = np.abs(wanted[top, None] - offered).max(2) + np.abs(scores[top, None] - others) / 10
+    return 10 * float(np.average(shifts.min(1), weights=scores[top] ** 2 + 1e-9))
 
 
 def open_detector(

@@ -14,16 +14,16 @@ from PIL.Image import Image
 
 from hoikit import boxes, pretrained
 from hoikit.cache import code_digest
+from hoikit.cores import limit_torch
 from hoikit.errors import HoikitError, first_line
 from hoikit.media import Photo
 from hoikit.models.activations import log_odds, sigmoid
-from hoikit.models.detectors import Detections, DetectorSettings, ObjectDetector
+from hoikit.models.detectors import STEEPNESS, Detections, DetectorSettings, ObjectDetector
 from hoikit.models.detectors.given import coco_name
 from hoikit.runtime.graph import Backend
 from hoikit.vocabulary import normalise
 
 MAX_BOXES = MAX_OBJECTS = 1000
-STEEPNESS = 2.0
 # Log-odds for a zero-shot detector, which is shy, and most of all of "person". Fitted to OWL-ViT.
 OBJECT_BONUS, PERSON_BONUS = 0.5, 1.5
 
@@ -32,6 +32,7 @@ Found = tuple[np.ndarray, list[str], np.ndarray]  # boxes (N, 4) in 0..1, labels
 
 def open_auto(settings: DetectorSettings, backend: Backend, maps: Sequence[str]) -> "ClosedSet":
     source, device = settings.source, backend.torch_device
+    limit_torch()
     folder = pretrained.fetch(source, "config.json")
     try:
         with pretrained.quiet():

@@ -1,7 +1,7 @@
 """DETR (Carion et al., 2020) as a detector: the NumPy on either side of its network."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +11,15 @@ from hoikit.cache import code_digest
 from hoikit.media import Photo
 from hoikit.models import pixels
 from hoikit.models.activations import sigmoid, softmax
-from hoikit.models.detectors import LEAST_SCORE, Detections, DetectorSettings, detector_labels
+from hoikit.models.detectors import (
+    LEAST_SCORE,
+    Detections,
+    DetectorSettings,
+    detection_gap,
+    detector_labels,
+)
 from hoikit.models.detectors.roi import mean_roi_align
-from hoikit.runtime.graph import Backend, Graph
+from hoikit.runtime.graph import Backend, Graph, Outputs
 
 RANGES = {pretrained.DETR: Path(__file__).with_name("detr_ranges.safetensors")}
 
@@ -40,6 +46,15 @@ def detr_inputs(photo: Photo, sides: tuple[int, int], d_model: int) -> tuple[np.
     return pixels.resize(photo.pixels, size), sine_positions(size, d_model).reshape(1, -1, d_model)
 
 
+def sample_inputs(d_model: int) -> tuple[np.ndarray, ...]:
+    return detr_inputs(pixels.portrait(), (576, 800), d_model)
+
+
+def _gap(expected: Outputs, found: Outputs) -> float:
+    runs = ((sigmoid(o[1]), softmax(o[0])[:, :-1].max(1)) for o in (expected, found))
+    return detection_gap(*runs)
+
+
 class Detr:
     def __init__(self, settings: DetectorSettings, backend: Backend, maps: Sequence[str]) -> None:
         source, columns = settings.source, detector_labels(settings.source)
@@ -51,6 +66,7 @@ class Detr:
             "detector", f"{__name__}_network:DetrNetwork", (source, maps),
             (pretrained.identity(source), maps),
             ranges=RANGES.get(source) if settings.int8 else None, regresses=True,
+            sample=partial(sample_inputs, self.embed_dim), gap=_gap,
         )  # fmt: skip
         self.fingerprint = graph.fingerprint, self._sides, code_digest(__name__)
         self._network = backend.load(graph)

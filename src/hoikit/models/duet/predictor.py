@@ -44,7 +44,7 @@ class Predictor(prediction.Predictor):
         self.folder, self.config = folder, config
         self.texts = read_arrays(folder / TEXTS)
         self.probes = Probes.read(folder) if config.shape.verbs else None
-        graph = trained_graph(f"{__package__}.network:load", folder, config.shape, exact=True)
+        graph = trained_graph(f"{__package__}.network:load", folder, config.shape)
         self.head = backend.load(graph)
         if config.format == 1 and read_manifest(folder):
             self.head = migration.exported_duet(self.head)

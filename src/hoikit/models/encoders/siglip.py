@@ -1,7 +1,7 @@
 """SigLIP 2 (Tschannen et al., 2025) as an encoder: the NumPy on either side of its networks."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,30 @@ def coverage(boxes: np.ndarray, cells: int) -> np.ndarray:
     return (y[:, :, None] * x[:, None]).reshape(len(boxes), -1).astype(np.float32)
 
 
+def _sample_pixels(side: int, cells: int) -> tuple[np.ndarray, ...]:
+    regions = coverage(np.array([[0, 0, 1, 1], [0.2, 0, 0.8, 0.6]]), cells)
+    return pixels.resize(pixels.portrait().pixels, (side, side)), regions
+
+
+def _token_table(source: str) -> Any:
+    """It is three quarters of the text tower's weights, so it stays on disk."""
+    path = pretrained.fetch(source, *pretrained.WEIGHTS) / pretrained.WEIGHTS[1]
+    try:
+        return safe_open(path, "numpy").get_slice(TOKENS)
+    except SafetensorError as error:
+        raise HoikitError(f"{path}: is damaged, or has no text tower: {error}") from error
+
+
+def _embedded(table: Any, ids: Sequence[int]) -> np.ndarray:
+    """(1, T, D)"""
+    rows = {number: table[number : number + 1] for number in {*ids}}
+    return np.stack([rows[number] for number in ids], 1, dtype=np.float32)
+
+
+def _sample_tokens(source: str, length: int) -> tuple[np.ndarray]:
+    return (_embedded(_token_table(source), [*range(500, 508), *[0] * (length - 8)]),)
+
+
 class Siglip:
     def __init__(self, source: str, backend: Backend, scale: float, int8: bool) -> None:
         # Its configuration leaves out what equals the architecture's defaults.
@@ -42,6 +66,7 @@ class Siglip:
         graph = Graph(
             "encoder", f"{__name__}_network:RegionEncoder", (source, self._side),
             (identity, self._side), ranges=RANGES.get(source) if int8 else None,
+            sample=partial(_sample_pixels, self._side, self._cells),
         )  # fmt: skip
         self.text_fingerprint: Any = identity, code_digest(__name__)
         self.image_fingerprint = graph.fingerprint, code_digest(__name__)
@@ -70,17 +95,12 @@ class Siglip:
 
     @cached_property
     def _text_tower(self) -> tuple[Any, Runner]:
-        """Its table of tokens is three quarters of its weights, so that stays on disk."""
-        path = pretrained.fetch(self._source, *pretrained.WEIGHTS) / pretrained.WEIGHTS[1]
-        builder, identity = f"{__name__}_network:TextEncoder", self.text_fingerprint[0]
-        network = self._backend.load_aside(Graph("text", builder, (self._source,), identity))
-        try:
-            return safe_open(path, "numpy").get_slice(TOKENS), network
-        except SafetensorError as error:
-            raise HoikitError(f"{path}: is damaged, or has no text tower: {error}") from error
+        source, identity = self._source, self.text_fingerprint[0]
+        sample = partial(_sample_tokens, source, self._length)
+        graph = Graph("text", f"{__name__}_network:TextEncoder", (source,), identity, sample=sample)
+        return _token_table(source), self._backend.load_aside(graph)
 
     def _encode_tokens(self, ids: list[int]) -> np.ndarray:
         table, network = self._text_tower
-        rows = {number: table[number : number + 1] for number in {*ids}}
-        ((pooled,),) = network(np.stack([rows[number] for number in ids], 1, dtype=np.float32))
+        ((pooled,),) = network(_embedded(table, ids))
         return pooled / np.linalg.norm(pooled)

@@ -1,6 +1,7 @@
 """PhraseHOI at run time: Eq. 4 from either branch, then the same triplet NMS."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from hoikit.media import Photo
 from hoikit.models import prediction
 from hoikit.models.activations import sigmoid, softmax
 from hoikit.models.detectors import Detections
-from hoikit.models.detectors.detr import detr_inputs
+from hoikit.models.detectors.detr import detr_inputs, sample_inputs
 from hoikit.models.folder import read_arrays, trained_graph
 from hoikit.models.phrasehoi.config import Config
 from hoikit.models.prediction import Predict, Prediction
@@ -111,7 +112,8 @@ class Predictor(prediction.Predictor):
         self.table = read_arrays(folder / TABLE)["table"]
         self.fingerprint = code_digest(__name__, f"{__package__}.network")
         builder, settings = "hoikit.models.phrasehoi.network:load", (config.shape, config.branch)
-        self.network = backend.load(trained_graph(builder, folder, settings, exact=False))
+        sample = partial(sample_inputs, config.shape.detr["d_model"])
+        self.network = backend.load(trained_graph(builder, folder, settings, sample))
 
     def why_unscorable(self, name: Class) -> str | None:
         shape = self.config.shape

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from hoikit.files import digest
 from hoikit.media import read_photo
 from hoikit.models import pixels
 from hoikit.models.detectors import DetectorSettings
-from hoikit.models.detectors.detr import sine_positions
+from hoikit.models.detectors.detr import sample_inputs, sine_positions
 from hoikit.models.folder import read_arrays
 from hoikit.runtime import open_backend
 from hoikit.runtime.graph import Graph
@@ -106,7 +107,13 @@ class DetrJob(Job):
     def _cache(self, device: str) -> None:
         backend, identity = open_backend(device), pretrained.identity(self.detector.source)
         builder = "hoikit.models.detectors.detr_network:Memory"
-        graph = Graph("memory", builder, (self.detector.source,), identity)
+        graph = Graph(
+            "memory",
+            builder,
+            (self.detector.source,),
+            identity,
+            sample=partial(sample_inputs, self.d_model),
+        )
         encode = backend.load(graph)
         fingerprint = (graph.fingerprint, backend.fingerprint, code_digest(__name__))
 
