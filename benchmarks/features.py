@@ -1,6 +1,6 @@
 """Time every feature through Python, the command line and the server, on small and large inputs.
 
-    python benchmarks/features.py labels.jsonl [--model DIR]... [--only PART]... [--photos 1000]
+    python benchmarks/features.py labels.jsonl [--model DIR]... [--only PART]...
 
 The inputs are made from the labelled photos. The parts are photos, phrases, commands, server and
 data.
@@ -8,7 +8,6 @@ data.
 
 import argparse
 import itertools
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -109,12 +108,6 @@ class Parts:
         ordered = sorted(self.scenes, key=lambda scene: len(scene.instances))
         self.one, self.crowd = (Path(ordered[end].image) for end in (0, -1))
 
-    def folder(self, name: str, count: int) -> Path:
-        (self.home / name).mkdir()
-        for number, scene in zip(range(count), itertools.cycle(self.scenes)):
-            shutil.copy(scene.image, self.home / name / f"{number}.jpg")
-        return self.home / name
-
     def photos(self) -> Iterator[Row]:
         pixels = read_photo(self.one).pixels
         scale = (12e6 / pixels.width / pixels.height) ** 0.5
@@ -135,11 +128,9 @@ class Parts:
             yield f"Python: duet, a crowd, {count:,} phrases", seconds, memory, notes
 
     def commands(self) -> Iterator[Row]:
-        def best(*words: object, python: bool = False) -> tuple[float, float]:
-            return min(command(*words, python=python) for _ in range(3))
+        def best(*words: object) -> tuple[float, float]:
+            return min(command(*words) for _ in range(3))
 
-        importing = "-c", "from transformers import DetrForObjectDetection"
-        yield "Importing DETR from transformers", *best(*importing, python=True), "the best of 3"
         yield "`--help`", *best("--help"), "the best of 3"
         for model in self.models:
             name, export = Path(model).name, self.home / f"export-{self.models.index(model)}"
@@ -149,12 +140,9 @@ class Parts:
                 "the best of 3",
             )
             yield f"`export`: {name}", *command("export", "--model", model, "--output", export), ""
-        count = self.arguments.photos
-        yield (
-            f"`detect`: duet, {count:,} photos",
-            *command("detect", self.folder("many", count)),
-            "",
-        )
+        asked = (f"{verb} at {time.time_ns()}" for verb in ("waving", "bowing", "waiting"))
+        new = min(command("detect", self.one, "--phrase", phrase) for phrase in asked)
+        yield "`detect`: duet, 1 photo, a new phrase", *new, "the best of 3"
         clip = film(pan(self.scenes[:2]), self.home / "clip.mp4")
         yield (
             "`events --draw`: 40 frames",
@@ -201,8 +189,7 @@ def main() -> None:
     parser.add_argument("labels", type=Path)
     parser.add_argument("--model", action="append", default=[], help="besides duet")
     parser.add_argument("--only", action="append", choices=parts)
-    parser.add_argument("--photos", type=int, default=1000)
-    parser.add_argument("--phrases", type=int, default=5000)
+    parser.add_argument("--phrases", type=int, default=1000)
     arguments = parser.parse_args()
     print("| What | Seconds | Peak GB | Notes |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as home:

@@ -25,9 +25,9 @@ def apart(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
         return pool.submit(_with_memory, function, *arguments).result()
 
 
-def command(*arguments: object, python: bool = False) -> tuple[float, float]:
-    """Seconds and peak gigabytes of a hoikit command, or of any arguments to Python."""
-    words = [sys.executable, *(() if python else ("-m", "hoikit")), *map(str, arguments)]
+def command(*arguments: object) -> tuple[float, float]:
+    """Seconds and peak gigabytes of a hoikit command."""
+    words = [sys.executable, "-m", "hoikit", *map(str, arguments)]
     start = time.perf_counter()
     with subprocess.Popen(words, stdout=subprocess.DEVNULL) as child:
         _, status, usage = os.wait4(child.pid, 0)

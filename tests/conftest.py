@@ -11,6 +11,7 @@ from hypothesis import settings
 import hoikit
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # miniature networks only lose by threads
+os.environ["HOIKIT_FORMATS"] = "int8+f32"  # with float32; no result may hang on a timing of bf16
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -23,7 +23,7 @@ def split_name(name: str) -> str:
 
 class Unseen(Settings, frozen=True):
     split: str | None = None  # one of HICO-DET's
-    verbs: tuple[str, ...] = ()
+    verbs: tuple[str, ...] = ()  # each with every object
     objects: tuple[str, ...] = ()
     classes: tuple[str, ...] = ()  # each a verb and an object, as in "ride horse"
     whole_pairs: bool = True  # as the papers do: a pair with an unseen label loses its others too

@@ -18,7 +18,7 @@ RANDOM_DIM = 300
 
 class PhraseSettings(Settings, frozen=True):
     method: Literal["concatenation", "language-model", "random"] = "concatenation"
-    language_model: str = pretrained.GPT
+    language_model: str = pretrained.GPT  # for the method of that name
 
 
 class PhraseEncoder:

@@ -11,11 +11,11 @@ from hoikit.settings import Settings, Share, Side
 
 
 class AugmentSettings(Settings, frozen=True):
-    flip: Share = 0.5
+    flip: Share = 0.5  # the chance of a mirror image
     colour: Share = 0.5  # the chance of a change in brightness, and again in contrast
-    crop: Share = 0.5
+    crop: Share = 0.5  # the chance of a random crop
     short_sides: tuple[Side, ...] = (448, 480, 512, 544, 576, 608, 640)
-    long_side: Side = 900
+    long_side: Side = 900  # which may hold the short side below that
 
 
 class Transform(NamedTuple):

@@ -28,22 +28,22 @@ class Schedule(Settings, frozen=True):
     batch_size: Count = 32  # for one step of all the processes together
     accumulate: Count = 1  # parts that a process splits its share of a batch into
     optimiser: Literal["adamw", "sgd"] = "adamw"
-    rate: Weight = 1e-3
-    momentum: Share = 0.9
+    rate: Weight = 1e-3  # the learning rate at its peak
+    momentum: Share = 0.9  # SGD's
     weight_decay: Weight = 1e-4
-    warmup_steps: Whole = 0
+    warmup_steps: Whole = 0  # over which the rate rises linearly
     warmup_from: Share = 0.0  # as a share of the rate
     drop_at: Share | None = None  # the share of the run after which the rate is a tenth; or cosine
     clip: Weight | None = None  # the greatest gradient norm
     dtype: Literal["auto", "32-true", "bf16-mixed", "16-mixed"] = "auto"
     steps_per_epoch: Count | None = None  # cuts each epoch short
     validate_every: Count = 1  # epochs
-    checkpoint_every: Count = 1
-    workers: Whole = 0
+    checkpoint_every: Count = 1  # epochs
+    workers: Whole = 0  # processes that load batches
 
 
 class Recipe(Settings, frozen=True, kw_only=True, tag_field="model"):
-    seed: Whole = 0
+    seed: Whole = 0  # of every random choice
     schedule: Schedule = Schedule()
     unseen: Unseen = Unseen()  # classes to keep out of training, for zero-shot experiments
     # The keys that name pretrained parts. The detector's comes first.

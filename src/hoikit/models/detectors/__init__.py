@@ -29,8 +29,8 @@ SATURATED = "the detector reached its limit of boxes, so it may have missed peop
 
 class DetectorSettings(Settings, frozen=True):
     source: str = pretrained.DETR
-    short_side: Side = 480
-    long_side: Side = 800
+    short_side: Side = 480  # of its input, in pixels
+    long_side: Side = 800  # which may hold the short side below that
     int8: bool = False  # on a CPU, for the default DETR
 
     def resized(self, factor: float) -> "DetectorSettings":

@@ -1,11 +1,22 @@
 """RT-DETR, D-FINE and RF-DETR from transformers, with their processors' scaling built in."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 from transformers import AutoModelForObjectDetection
 
 from hoikit import pretrained
 from hoikit.runtime.network import Example, Network
+
+
+def _fix_positions(embeddings: Any, width: int, height: int) -> None:
+    """Resize the position embeddings once, since OpenVINO ignores ONNX's antialiasing."""
+    patches = (height // embeddings.patch_size) * (width // embeddings.patch_size)
+    tokens = torch.empty(1, 1 + patches, embeddings.position_embeddings.shape[-1])
+    resized = embeddings.interpolate_pos_encoding(tokens, height, width).detach()
+    embeddings.position_embeddings = torch.nn.Parameter(resized)
+    embeddings.interpolate_pos_encoding = lambda *_: embeddings.position_embeddings
 
 
 class RealtimeNetwork(Network):
@@ -22,6 +33,9 @@ class RealtimeNetwork(Network):
         for name, key, plain in (("mean", "image_mean", 0.0), ("deviation", "image_std", 1.0)):
             values = torch.tensor(processor[key] if normalised else [plain] * 3)
             self.register_buffer(name, values[:, None, None] / scale)
+        for module in self.net.modules():
+            if self.is_rf_detr and hasattr(module, "interpolate_pos_encoding"):
+                _fix_positions(module, *size)
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
         """RGB bytes (1, H, W, 3) -> class logits (Q, K), boxes (Q, 4) as centre and size in 0..1,

@@ -17,14 +17,14 @@ class FeatureSettings(Settings, frozen=True):
     """Everything that the frozen features of a photo depend on."""
 
     detector: DetectorSettings = DetectorSettings(short_side=576, long_side=800, int8=True)
-    encoder: str = pretrained.SIGLIP
+    encoder: str = pretrained.SIGLIP  # a hub name or a folder
     encoder_scale: Share = 1.0  # of the image side that it was made for
     int8: bool = True  # on a CPU, for the default encoder
-    person_score: Share = 0.1
-    object_score: Share = 0.05
+    person_score: Share = 0.1  # the least that a box needs
+    object_score: Share = 0.05  # the least that a box needs
     people: Count = 12  # a person is paired with the nearest others, up to this many with them
     objects: Count = 20  # and with this many of the nearest objects
-    nms_iou: Share = 0.5
+    nms_iou: Share = 0.5  # above which the weaker of two boxes is dropped
     flip: bool = False  # merge the boxes of a second pass, on the mirror image
 
 
@@ -35,7 +35,7 @@ class HeadSettings(Settings, frozen=True):
     appearance_dim: Whole = 24  # the bottleneck for each frozen embedding; 0 leaves them out
     detector_embeddings: bool = False  # whether those are among them
     dropout: Share = 0.1
-    feature_dropout: Share = 0.3
+    feature_dropout: Share = 0.3  # on the frozen embeddings
     priors: bool = False  # each class's frequency in HICO-DET's training set
     interactiveness: bool = True  # ConsNet's Eq. 1
     levels: Whole = 0  # ConsNet's Eq. 3: the dimension in which each box is scored by itself

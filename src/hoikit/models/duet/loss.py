@@ -15,7 +15,7 @@ class LossSettings(Settings, frozen=True):
     """The weight of each term that the head has an output for."""
 
     interactiveness: Weight = 1.0
-    distillation: Weight = 1.0
+    distillation: Weight = 1.0  # the weight of PhraseHOI's distillation
     triplet: Weight = 1.0
     margin: Weight = 0.5
 

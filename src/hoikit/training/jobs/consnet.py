@@ -65,14 +65,14 @@ class ConsNetRecipe(Recipe, frozen=True, kw_only=True, tag="consnet"):
         epochs=6, batch_size=128, rate=1e-3, weight_decay=0.05, warmup_steps=50
     )
     detector: DetectorSettings = DetectorSettings()
-    maps: Maps = ("memory",)
+    maps: Maps = ("memory",)  # the feature maps that boxes are pooled from
     candidates: CandidateSettings = CandidateSettings()
     visual: VisualSettings = VisualSettings(embed_dim=256, layout="sides", dropout=0.5)
     semantic: SemanticSettings = SemanticSettings(hidden_dim=256)
     words: WordSettings = WordSettings()
     graph: GraphSettings = GraphSettings()
     scores: ScoreSettings = ScoreSettings()
-    eta: Weight = 80.0
+    eta: Weight = 80.0  # the weight of the classification loss
     positive_share: Share = 0.25  # of each batch
     negatives_each: Whole = 50  # at most this many negatives in an image for each positive
     threshold: Share = 0.95  # 1:3 sampling makes every score run high

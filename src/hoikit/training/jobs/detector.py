@@ -30,7 +30,7 @@ SAME_BOX = 0.7  # HICO-DET boxes a person anew for each class, a little differen
 
 class DetectorRecipe(DetrRecipe, frozen=True, kw_only=True, tag="detector"):
     schedule: Schedule = Schedule(epochs=10, batch_size=4, rate=5e-5, clip=0.1, warmup_steps=20)
-    head_rate: float = 10.0
+    head_rate: float = 10.0  # as a multiple of the schedule's rate
 
 
 def distinct(scene: Scene) -> list[Instance]:

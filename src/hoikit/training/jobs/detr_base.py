@@ -40,9 +40,9 @@ class DetrRecipe(Recipe, frozen=True, kw_only=True):
     cached_views: Whole = 0
     frozen: tuple[str, ...] = ()  # shell patterns for the names of further weights to leave alone
     backbone_rate: Weight = 0.1  # as multiples of the schedule's rate
-    head_rate: Weight = 1.0
+    head_rate: Weight = 1.0  # as a multiple of the schedule's rate
     dropout: Share = 0.1
-    background_weight: Weight = 0.1
+    background_weight: Weight = 0.1  # of the queries that match nothing
 
 
 class Targets(NamedTuple):

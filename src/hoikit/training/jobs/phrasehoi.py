@@ -36,7 +36,7 @@ class PhraseHoiRecipe(DetrRecipe, frozen=True, kw_only=True, tag="phrasehoi"):
     """The job's defaults suit a small set. `phrasehoi/hico-det-r50` has the paper's."""
 
     detector: DetectorSettings = DetectorSettings(short_side=640, long_side=900)
-    background_weight: Weight = 0.02
+    background_weight: Weight = 0.02  # of the queries that match nothing
     branches: Branches = "both"  # those that are trained
     keep: Branches = "both"  # those of them that the model folder keeps
     # "fixed" is "detr", and then keeps the object's heads as they are, which holds the decoder to
@@ -47,7 +47,7 @@ class PhraseHoiRecipe(DetrRecipe, frozen=True, kw_only=True, tag="phrasehoi"):
     composition: CompositionSettings = CompositionSettings()
     loss: LossSettings = LossSettings()
     decode: DecodeSettings = DecodeSettings()
-    threshold: Share = 0.5
+    threshold: Share = 0.5  # the least score that `detect` shows
     empty_images: bool = True  # train on the images that have no label too, as all background
     part_keys: ClassVar = ("detector.source", "words.source")
 

@@ -33,10 +33,10 @@ class DuetRecipe(Recipe, frozen=True, kw_only=True, tag="duet"):
     jitter: Weight = 0.07  # of a box's size
     appearance_decay: Weight = 3.0  # weight decay for the layers that read image embeddings
     verb_variance: Weight = 1.0  # of the prior on a verb's weights; 0 omits them and its probe
-    probe_variance: Weight = 1.0
+    probe_variance: Weight = 1.0  # of the prior on a verb's linear probe
     action_variance: Weight = VARIANCE  # of the probe of a verb without an object
     power: Weight = 2.5  # of the boxes' scores
-    soft_nms: bool = True
+    soft_nms: bool = True  # decay the scores of overlapping pairs
     target_precision: Share = 0.78  # at the default threshold, on held-out photos
     part_keys: ClassVar = ("features.detector.source", "features.encoder", "words.source", "start")
 
