@@ -1,4 +1,4 @@
-"""Find the interactions in a public-domain portrait of Grace Hopper, and save a drawing."""
+"""Ask about a public-domain portrait of Grace Hopper in plain words, and save a drawing."""
 
 from pathlib import Path
 
@@ -6,7 +6,9 @@ from matplotlib.cbook import get_sample_data
 
 import hoikit
 
-scene = hoikit.load().detect(str(get_sample_data("grace_hopper.jpg", asfileobj=False)))
+photo = str(get_sample_data("grace_hopper.jpg", asfileobj=False))
+phrases = ["wearing a tie", "wearing glasses", "not wearing a helmet", "riding a horse"]
+scene = hoikit.load(phrases=phrases).detect(photo)
 print(scene)
 
 drawing = Path("demo/drawing.jpg")

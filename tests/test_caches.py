@@ -36,6 +36,11 @@ def test_a_full_disk_then_two_processes_then_cut_off_files(run, tmp_path):
     with ThreadPoolExecutor() as pool:
         first, second = pool.map(lambda _: run(), range(2))
     assert "feed" in first.stdout and first.stdout == second.stdout, first.stderr + second.stderr
+    # What tells of a user's photos and phrases is private.
+    cached([View(str(tmp_path / "photos/a.png"))], "private", lambda _: {"x": np.arange(9)})
+    modes = {path.name: path.stat().st_mode & 0o077 for path in (tmp_path / "cache").glob("*/*")}
+    assert modes.keys() >= {"features", "search", "sentences"} and modes.pop("graphs")
+    assert not any(modes.values())
     for path in (tmp_path / "cache").rglob("*"):
         if path.suffix in (".blob", ".bin", ".npy"):
             path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
@@ -79,14 +84,6 @@ def test_features_that_are_cut_off_are_extracted_again(tmp_path):
     (path,) = cached(*arguments)
     path.write_bytes(path.read_bytes()[:-8])
     assert read_arrays(cached(*arguments)[0])["x"].tolist() == list(range(99))
-
-
-def test_what_tells_of_a_users_photos_and_phrases_is_private(run, tmp_path):
-    assert run().returncode == 0
-    cached([View(str(tmp_path / "photos/a.png"))], "private", lambda _: {"x": np.arange(9)})
-    modes = {path.name: path.stat().st_mode & 0o077 for path in (tmp_path / "cache").glob("*/*")}
-    assert modes.keys() >= {"features", "search", "sentences"} and modes.pop("graphs")
-    assert not any(modes.values())
 
 
 def test_a_cache_that_cannot_be_written_still_answers(trained, tmp_path, monkeypatch, caplog):

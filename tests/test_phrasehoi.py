@@ -122,7 +122,8 @@ def test_the_triplet_loss_equals_a_loop_over_anchors(classes, balanced):
 
 def test_the_distillation_losses():
     found, wanted = torch.tensor([[[0.0, 2.0]]]), torch.tensor([[1.0, 1.0]])
-    kl = sum(0.5 * math.log(0.5 / p) for p in (1 / (1 + math.e**2), 1 / (1 + math.e**-2)))
+    gap = 2 * (2 / 3) ** 0.5  # between the two logits, at unit variance
+    kl = sum(0.5 * math.log(0.5 * (1 + math.exp(each))) for each in (gap, -gap))
     for kind, expected in {"l1": 2, "mse": 2, "kl": kl, "cosine": 1 - 0.5**0.5}.items():
         assert loss.distillation(found, wanted, kind).item() == pytest.approx(expected)
 
