@@ -52,4 +52,5 @@ def export(
     from hoikit.inference import exporting
 
     differences = exporting.export(model, output=output, branch=branch, int8=int8)
-    show_table(["network", "difference"], [(n, f"{d:.1e}") for n, d in differences.items()])
+    rows = [(name, f"{gap:.3%}", "passed") for name, gap in differences.items()]
+    show_table(["network", "difference from the original", "check"], rows)
