@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import tiny
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, normalizers, trainers
@@ -13,6 +14,7 @@ import hoikit
 from hoikit import cores
 from hoikit.models.encoders.tokens import tokenizer_for
 from hoikit.runtime import choosing
+from hoikit.runtime.buckets import bucket
 from hoikit.runtime.graph import Graph
 from hoikit.runtime.pytorch import TorchBackend
 from hoikit.runtime.streams import in_streams
@@ -88,6 +90,23 @@ def test_streams_scale_with_the_cores_that_are_allowed(monkeypatch, visible, quo
     for result in in_streams(work, range(4 + 3 * streams), backend):
         result()
     assert max(most) == streams
+
+
+def test_buckets_are_few_and_waste_little():
+    assert all(n <= bucket(n) <= 1.5 * n and n <= bucket(n, 4) <= 1.25 * n for n in range(5000))
+    assert len({bucket(n) for n in range(1, 4097)}) == 24
+
+
+@pytest.mark.parametrize("model", ["duet", "consnet"])
+def test_padding_changes_no_score(trained, monkeypatch, model):
+    def scores():
+        detector = hoikit.load(trained(model), device="cpu", threshold=0)
+        return [link.score for link in detector.detect(tiny.photo(1)).interactions]
+
+    expected = scores()
+    for module in ("duet.inputs", "consnet.predictor", "encoders.siglip"):
+        monkeypatch.setattr(f"hoikit.models.{module}.bucket", lambda count, *_: count + 9)
+    assert expected and scores() == pytest.approx(expected, abs=1e-5)
 
 
 def test_no_count_of_cores_leaves_many_idle():

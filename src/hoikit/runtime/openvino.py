@@ -151,7 +151,9 @@ class OpenVinoBackend(Backend):
     def _compile(self, graph: Graph, streams: int) -> _Compiled:
         (plan,) = self._prepared([graph])
         format = plan.format() or FLOAT32
-        options = choosing.options(format.dtype, streams, self._threads)
+        # A small head takes a tenth of the time, and each stream's copy keeps its largest buffers.
+        copies = -(-streams // 4) if graph.exact else streams
+        options = choosing.options(format.dtype, copies, self._threads // streams * copies)
         # Compiling an int8 network takes seconds. Its result is only valid on the same processor.
         name = f"{graph.name}-{digest(plan.key, format, choosing.processor())}.blob"
         mapped: Any

@@ -20,6 +20,7 @@ from hoikit.models.detectors import SATURATED, Detections, ObjectDetector, open_
 from hoikit.models.folder import find_model, load_weights, read_arrays, read_config, trained_graph
 from hoikit.models.prediction import Predict, Prediction
 from hoikit.models.soft_nms import NEGLIGIBLE, linear_soft_nms
+from hoikit.runtime.buckets import bucket, padded
 from hoikit.runtime.graph import Backend, Runner
 from hoikit.scene import Box
 from hoikit.vocabulary import NO_OBJECT, Class, Vocabulary
@@ -44,9 +45,9 @@ def score(
     scores, xyxy = prior[:, classes], found.boxes[candidates.shown(pairs)]
     if len(classes):
         layout = candidates.spatial_configuration(xyxy, config.visual.layout)
-        logits, interactive = network(
-            *found.appearance[candidates.shown(pairs).T], layout, templates[classes]
-        )
+        inputs = *found.appearance[candidates.shown(pairs).T], layout, templates[classes]
+        logits, interactive = network(*(padded(rows, bucket(len(rows))) for rows in inputs))
+        logits, interactive = logits[: len(pairs), : len(classes)], interactive[: len(pairs)]
         interactiveness = sigmoid(interactive)[:, None]  # Eq. 1
         scores *= sigmoid(logits) * interactiveness  # Eq. 2
         scores *= (interactiveness > config.scores.interactiveness) & (

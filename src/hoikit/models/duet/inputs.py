@@ -9,6 +9,8 @@ from hoikit.models.duet.classes import Classes
 from hoikit.models.duet.config import Shape
 from hoikit.models.duet.features import Features
 from hoikit.models.duet.spatial import spatial_features
+from hoikit.runtime.buckets import bucket, padded
+from hoikit.runtime.graph import Runner
 
 BOX_ATTRIBUTES = 4
 
@@ -42,6 +44,23 @@ class Inputs(NamedTuple):
     pairs: Any  # (P, 2) into the boxes
     spatial: Any  # (P, spatial.DIM)
     candidates: Any  # (Q, 2) a pair and a class
+
+
+def in_buckets(head: Runner) -> Runner:
+    """The head on padded inputs. The further pairs join a further box, so no real one sees them."""
+
+    def run(*arrays: np.ndarray) -> tuple[np.ndarray]:
+        inputs = Inputs(*arrays)
+        spare = len(inputs.label_ids)
+        by_box = "label_ids", "box_attributes", "detector_embeddings", "box_embeddings"
+        lengths = {name: len(rows) + (name in by_box) for name, rows in inputs._asdict().items()}
+        longer = (
+            padded(rows, bucket(max(lengths[name], 32)), spare if name == "pairs" else 0)
+            for name, rows in inputs._asdict().items()
+        )
+        return (head(*longer)[0][:, : len(inputs.candidates)],)
+
+    return run
 
 
 def collate(samples: Sequence[Sample], classes: Classes, shape: Shape) -> tuple[Inputs, np.ndarray]:

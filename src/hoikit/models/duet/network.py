@@ -136,15 +136,14 @@ class Member(nn.Module):
         if head.priors:
             priors = torch.stack([inputs.in_hico, inputs.log_frequency], 1)
             classifier = classifier + self.prior_proj(priors)
-        classifier, learnt = take(classifier, class_ids), torch.zeros_like(classifier[:1])
+        learnt = torch.zeros_like(classifier)
         if self.shape.verbs:
-            learnt = take(F.pad(self.verb_weights, (0, 0, 1, 0)), take(inputs.verb_ids, class_ids))
+            learnt = take(F.pad(self.verb_weights, (0, 0, 1, 0)), inputs.verb_ids)
         bias = self.similarity_proj(embeddings.similarities)[:, 0]
         if head.levels:
             bias = bias + self._levels(embeddings, take(pairs, pair_ids), class_ids)
-        novel = take(inputs.novel, class_ids)
         logits, interactiveness = self._score(
-            hidden, pair_ids, classifier + (1 - novel[:, None]) * learnt, bias
+            hidden, inputs.candidates, classifier + (1 - inputs.novel[:, None]) * learnt, bias
         )
 
         # Object bias misleads a novel verb: chairs are mostly negatives, until "sit on" is asked.
@@ -152,10 +151,10 @@ class Member(nn.Module):
         # similarity counts twice, and its learnt weights act after the interactiveness product.
         if self.shape.verbs and (self.shape.novel_verbs or not self.training):
             agnostic = self._encode(inputs, layout, 0 * label, appearance)
-            change = (self._score(agnostic, pair_ids, classifier, bias)[0] - logits) / 2
+            change = (self._score(agnostic, inputs.candidates, classifier, bias)[0] - logits) / 2
             change = change + (embeddings.similarities * self.similarity_proj.weight).sum(1)
-            logits = logits + novel * (
-                change + self._classify((hidden + agnostic) / 2, pair_ids, learnt)
+            logits = logits + take(inputs.novel, class_ids) * (
+                change + self._classify((hidden + agnostic) / 2, inputs.candidates, learnt)
             )
         phrases = self.phrase(hidden) if head.phrase_branch and self.training else None
         return Outputs(logits + take(inputs.logit_offset, class_ids), interactiveness, phrases)
@@ -170,19 +169,19 @@ class Member(nn.Module):
             hidden = layer(hidden, inputs.pairs, inputs.label_ids.shape[0])
         return hidden
 
-    def _classify(self, hidden: Tensor, pair_ids: Tensor, classifier: Tensor) -> Tensor:
-        """Each candidate's pair against its bias and weights (Q, 1 + H) -> logits (Q,)."""
+    def _classify(self, hidden: Tensor, candidates: Tensor, classifier: Tensor) -> Tensor:
+        """Pairs (P, H) against each class's bias and weights (C, 1 + H) -> logits (Q,)."""
         scaled = F.pad(self.dropout(hidden) / self.shape.head.hidden_dim**0.5, (1, 0), value=1.0)
-        return (take(scaled, pair_ids) * classifier).sum(1)
+        return (scaled @ classifier.T)[candidates[:, 0], candidates[:, 1]]
 
     def _score(
-        self, hidden: Tensor, pair_ids: Tensor, classifier: Tensor, bias: Tensor
+        self, hidden: Tensor, candidates: Tensor, classifier: Tensor, bias: Tensor
     ) -> tuple[Tensor, Tensor | None]:
         """The logit of P(verb) x P(interactive) (Q,), and that of P(interactive) (P,)."""
-        verb = self._classify(hidden, pair_ids, classifier) + bias
+        verb = self._classify(hidden, candidates, classifier) + bias
         if not self.shape.head.interactiveness:
             return verb, None
-        gate = take(interactiveness := self.interactiveness(hidden)[:, 0], pair_ids)
+        gate = take(interactiveness := self.interactiveness(hidden)[:, 0], candidates[:, 0])
         return verb + gate - F.softplus(verb) - F.softplus(gate - F.softplus(verb)), interactiveness
 
     def _appearance(self, inputs: Inputs, embeddings: Normalised) -> Tensor:

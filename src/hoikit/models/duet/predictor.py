@@ -20,7 +20,7 @@ from hoikit.models.duet.config import Config
 from hoikit.models.duet.decoding import decode, no_pairs, run_head
 from hoikit.models.duet.everyday import Everyday
 from hoikit.models.duet.features import Extractor, Features
-from hoikit.models.duet.inputs import Sample
+from hoikit.models.duet.inputs import Sample, in_buckets
 from hoikit.models.duet.people import CONFIDENT, People, cropped, uncropped
 from hoikit.models.duet.person_head import LOGIT_SCALE
 from hoikit.models.duet.person_scorer import TEXTS, PersonScorer
@@ -48,6 +48,7 @@ class Predictor(prediction.Predictor):
         self.head = backend.load(graph)
         if config.format == 1 and read_manifest(folder):
             self.head = migration.exported_duet(self.head)
+        self.head = in_buckets(self.head)
         self.extractor = Extractor(config.features, backend)
         self.detector, self.encoder = self.extractor.detector, self.extractor.encoder
         self.short_side = self.detector.short_side

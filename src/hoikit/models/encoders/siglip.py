@@ -14,6 +14,7 @@ from hoikit.cache import code_digest
 from hoikit.errors import HoikitError
 from hoikit.models import pixels
 from hoikit.models.encoders import ImageEmbeddings
+from hoikit.runtime.buckets import bucket, padded
 from hoikit.runtime.graph import Backend, Graph, Runner
 from hoikit.runtime.streams import in_streams
 
@@ -74,7 +75,8 @@ class Siglip:
 
     def encode_image(self, image: Image, regions: np.ndarray) -> ImageEmbeddings:
         masks = coverage(np.concatenate([[[0, 0, 1, 1]], regions]), self._cells)
-        (pooled,) = self._network(pixels.resize(image, (self._side, self._side)), masks)
+        resized = pixels.resize(image, (self._side, self._side))
+        pooled = self._network(resized, padded(masks, bucket(len(masks), 4), 1))[0][: len(masks)]
         unit = (pooled / np.linalg.norm(pooled, axis=1, keepdims=True)).astype(np.float16)
         return ImageEmbeddings(unit[0], unit[1:])
 
