@@ -44,7 +44,9 @@ def test_the_fastest_exact_enough_format_is_remembered(
     monkeypatch.setattr(choosing, "compiled", compiled)
     monkeypatch.setattr(choosing, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
     files = {format: number for number, format in enumerate(choosing.FORMATS)}
-    choosing.choose(Graph("net", "", (), 0, sample=list), files, tmp_path / "choice.json", 2)
+    choosing.choose(
+        Graph("net", "", (), 0, sample=lambda: [np.ones(3)]), files, tmp_path / "choice.json", 2
+    )
     assert str(choosing.read_choice(tmp_path / "choice.json").format) == chosen
 
 

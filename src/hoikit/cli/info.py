@@ -49,5 +49,13 @@ def info() -> None:
             else f"{ms:.0f} ms"
         )
 
-    rows = ([c.network, str(c.format), *(cell(c.milliseconds, n) for n in names)] for c in choices)
-    show_table(["network", "chosen", *names], rows)
+    rows = (
+        [
+            c.network,
+            "x".join(map(str, c.shape[1:])),
+            str(c.format),
+            *(cell(c.milliseconds, n) for n in names),
+        ]
+        for c in choices
+    )
+    show_table(["network", "input", "chosen", *names], rows)

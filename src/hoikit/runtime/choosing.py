@@ -37,6 +37,7 @@ FORMATS = FLOAT32, Format(False, "bf16"), Format(True, "f32"), Format(True, "bf1
 
 class Choice(msgspec.Struct):
     network: str
+    shape: list[int]  # of the input that it was timed on
     processor: list[Any]
     format: Format
     milliseconds: dict[str, float | None]  # None where the results were too far from float32's
@@ -79,9 +80,10 @@ def read_choice(path: Path) -> Choice | None:
 
 
 def remembered() -> list[Choice]:
-    """For this processor, the latest last."""
+    """For this processor, the latest for each network and size."""
     paths = sorted(stored_folder("graphs").glob("*.json"), key=lambda path: path.stat().st_mtime)
-    return [c for c in map(read_choice, paths) if c and c.processor == processor()]
+    own = (c for c in map(read_choice, paths) if c and c.processor == processor())
+    return [*{(c.network, *c.shape, *c.milliseconds): c for c in own}.values()]
 
 
 def choose(graph: Graph, files: Mapping[Format, Path], path: Path, threads: int) -> None:
@@ -104,7 +106,8 @@ def choose(graph: Graph, files: Mapping[Format, Path], path: Path, threads: int)
     best = next(iter(requests))
     for each in requests:
         best = each if (times[each] or 0) < GAIN * (times[best] or 0) else best
-    choice = Choice(graph.name, processor(), best, {str(each): ms for each, ms in times.items()})
+    named = {str(each): ms for each, ms in times.items()}
+    choice = Choice(graph.name, [*inputs[0].shape], processor(), best, named)
     with atomic(path) as scratch:
         scratch.write_bytes(msgspec.json.encode(choice))
 
@@ -114,7 +117,7 @@ def options(dtype: str, streams: int, threads: int) -> dict[str, Any]:
         "INFERENCE_PRECISION_HINT": dtype,
         "NUM_STREAMS": streams,
         "INFERENCE_NUM_THREADS": threads // streams * streams,
-        "CPU_RUNTIME_CACHE_CAPACITY": 200,  # kernels for shapes seen; 5,000 would take 0.5 GB
+        "CPU_RUNTIME_CACHE_CAPACITY": 120,  # kernels for shapes seen; 5,000 would take 0.5 GB
         "ENABLE_CPU_PINNING": False,  # pinned threads of two processes would share the cores
     } | ({"ENABLE_HYPER_THREADING": True} if streams > 1 else {})
 

@@ -46,11 +46,12 @@ class RegionEncoder(Network):
         query = nn.functional.linear(head.probe[0, 0], weights[0], biases[0]).view(heads)
         # There is one query, so it can meet the keys' weights first, and no key is ever computed.
         probe = (query[:, None] @ weights[1].view(*heads, -1))[:, 0] / heads[1] ** 0.5
-        logits = nn.functional.linear(tokens, probe).transpose(1, 2)[:, :, None]  # (B, heads, 1, T)
+        shown = nn.functional.linear(tokens, probe).softmax(1)  # (B, T, heads)
         values = nn.functional.linear(tokens, weights[2], biases[2]).unflatten(2, heads)
-        shares = regions.reshape(tokens.shape[0], 1, -1, self.cells)
-        focus = (logits + shares.clamp(min=1e-9).log()).softmax(-1)  # (B, heads, R, T)
-        pooled = (focus @ values.transpose(1, 2)).transpose(1, 2).reshape(-1, attention.embed_dim)
+        # A region's attention is that times its shares, normalised, which is never laid out whole.
+        shares = regions.reshape(tokens.shape[0], -1, self.cells).clamp(min=1e-9)
+        sums = (shares @ (shown[..., None] * values).flatten(2)).unflatten(2, heads)
+        pooled = (sums / (shares @ shown)[..., None]).reshape(-1, attention.embed_dim)
         pooled = attention.out_proj(pooled)
         return (pooled + head.mlp(head.layernorm(pooled)),)
 
