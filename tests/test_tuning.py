@@ -25,6 +25,7 @@ from hoikit.runtime.streams import in_streams
     [
         ([9, 5, 3, 2], [0, 0, 0, 0], "int8+bf16"),
         ([9, 5, 3, 2], [0, 0, 0, 0.5], "int8+f32"),
+        ([9, None, 3, None], [0, 0, 0, 0], "int8+f32"),  # listed, but it does not compile
         ([9, 5, 3, 2], [0, 0, np.nan, 0.5], "bf16"),
         ([9, 30, 12, 8.9], [0, 0, 0, 0], "f32"),  # emulated, slower, and no real gain
     ],
@@ -35,6 +36,9 @@ def test_the_fastest_exact_enough_format_is_remembered(
     clock = [0.0]
 
     def compiled(core, number, options):
+        if seconds[number] is None:
+            raise hoikit.HoikitError("cannot be loaded")
+
         def infer(inputs):
             clock[0] += seconds[number]
             return SimpleNamespace(to_tuple=lambda: (np.ones(3) + errors[number],))

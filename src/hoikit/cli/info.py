@@ -42,11 +42,7 @@ def info() -> None:
 
     def cell(times: dict[str, float | None], name: str) -> str:
         return (
-            ""
-            if name not in times
-            else "inexact"
-            if (ms := times[name]) is None
-            else f"{ms:.0f} ms"
+            "" if name not in times else "unfit" if (ms := times[name]) is None else f"{ms:.0f} ms"
         )
 
     rows = (

@@ -40,7 +40,7 @@ class Choice(msgspec.Struct):
     shape: list[int]  # of the input that it was timed on
     processor: list[Any]
     format: Format
-    milliseconds: dict[str, float | None]  # None where the results were too far from float32's
+    milliseconds: dict[str, float | None]  # None where it failed, or was too far from float32
 
 
 @cache
@@ -92,7 +92,12 @@ def choose(graph: Graph, files: Mapping[Format, Path], path: Path, threads: int)
     inputs, core, requests = list(graph.sample()), ov.Core(), dict[Format, Any]()
     times: dict[Format, float | None] = dict.fromkeys(files)
     for each, file in files.items():
-        request = compiled(core, file, options(each.dtype, 1, threads)).create_infer_request()
+        try:
+            request = compiled(core, file, options(each.dtype, 1, threads)).create_infer_request()
+        except HoikitError:  # a dtype can be listed, and yet have no kernels
+            if not requests:
+                raise
+            continue
         outputs = request.infer(inputs).to_tuple()
         if not requests:
             reference = outputs
